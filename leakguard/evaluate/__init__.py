@@ -1,0 +1,1 @@
+"""Nested cross-validation, intervals and data checks. It knows no source code."""

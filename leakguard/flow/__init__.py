@@ -1,0 +1,1 @@
+"""An abstract interpreter that follows rows, columns and learnt state. It knows no rule."""

@@ -1,0 +1,1 @@
+"""Runs a script again, fold by fold, with its learning masked."""

@@ -1,0 +1,1 @@
+"""A file becomes cells of plain Python, with their positions."""

@@ -1,0 +1,1 @@
+"""What leakguard knows, as data: a page for each rule and a table for each library."""
