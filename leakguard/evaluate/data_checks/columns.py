@@ -1,0 +1,31 @@
+"""Columns of any type, as numbers."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+
+def is_ordered(column: pd.Series) -> bool:
+    """Whether the column holds numbers or times, and not categories."""
+    return column.dtype.kind in "iufmM"
+
+
+def codes(column: pd.Series) -> NDArray[np.intp]:
+    """One integer a distinct value, rising with the value where there is an order. NaN is -1."""
+    if column.dtype == object:
+        # Cells may be lists or dicts, which cannot be hashed.
+        column = column.map(str, na_action="ignore")
+    numbered: NDArray[np.intp] = pd.factorize(column, sort=is_ordered(column))[0]
+    return numbered
+
+
+def balanced_sample(classes: NDArray[Any], size: int, rng: np.random.Generator) -> NDArray[np.intp]:
+    """Shuffled positions of about `size` rows at most, thinning only the common classes."""
+    rows = rng.permutation(len(classes))
+    if len(rows) <= size:
+        return rows
+    by_class = pd.Series(rows).groupby(classes[rows])
+    kept = by_class.head(max(size // by_class.ngroups, 2))
+    return rng.permutation(kept.to_numpy())[:size]

@@ -1,0 +1,85 @@
+"""Columns that alone give the label away.
+
+Sort the rows by a column. If it determines the label, neighbours then share their label, whatever
+the shape of the relation. That is leave-one-out validation of a nearest-neighbour model.
+"""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy import stats
+
+from leakguard.evaluate.data_checks.columns import balanced_sample, codes, is_ordered
+
+SAMPLE_ROWS = 4000
+MIN_ROWS = 50
+MAX_NUMBERED_CLASSES = 20
+# Strong honest features, such as an iris's petal width, stay below these.
+CLASS_THRESHOLD = 0.95
+NUMBER_THRESHOLD = 0.99
+
+
+@dataclass(frozen=True)
+class LabelProxy:
+    """A column that predicts the label. `score` is 0 for chance and 1 for no error."""
+
+    column: Hashable
+    metric: str
+    score: float
+
+    def __str__(self) -> str:
+        return f"Column {self.column!r} alone predicts the label ({self.metric} {self.score:.3f})."
+
+
+def label_proxies(X: Any, y: Any, *, random_state: int = 0) -> list[LabelProxy]:
+    """The columns of `X` that predict `y` almost without error, the strongest first."""
+    frame, label = pd.DataFrame(X), _one_column(y)
+    if len(frame) != len(label):
+        raise ValueError(f"X has {len(frame)} rows, but y has {len(label)}.")
+    labels = codes(label)
+    is_number = is_ordered(label) and labels.max(initial=0) >= MAX_NUMBERED_CLASSES
+    known = np.flatnonzero(labels >= 0)
+    strata = np.zeros_like(known) if is_number else labels[known]
+    rows = known[balanced_sample(strata, SAMPLE_ROWS, np.random.default_rng(random_state))]
+    if len(rows) < MIN_ROWS or np.ptp(labels[rows]) == 0:
+        return []
+    in_order = labels[rows][_sort_orders(frame.iloc[rows])]
+    scores, suspect = _rank_r2(in_order) if is_number else _kappa(in_order)
+    metric = "rank R²" if is_number else "kappa"
+    found = [LabelProxy(frame.columns[i], metric, float(scores[i])) for i in suspect.nonzero()[0]]
+    return sorted(found, key=lambda proxy: -proxy.score)
+
+
+def _one_column(y: Any) -> pd.Series:
+    table = pd.DataFrame(y)
+    if table.shape[1] != 1:
+        raise ValueError(f"y must be one column, but has {table.shape[1]}.")
+    return table.iloc[:, 0].infer_objects()
+
+
+def _sort_orders(frame: pd.DataFrame) -> NDArray[np.intp]:
+    """For each column, the positions that sort it. Ties keep their shuffled order."""
+    columns = (column.infer_objects() for _, column in frame.items())
+    orders = [np.argsort(codes(column), kind="stable") for column in columns]
+    return np.array(orders, dtype=np.intp).reshape(-1, len(frame))
+
+
+def _kappa(labels: NDArray[np.intp]) -> tuple[NDArray[Any], NDArray[np.bool_]]:
+    counts = np.unique(labels[:1], return_counts=True)[1]
+    # Even a perfect column changes label once between two classes.
+    borders = len(counts) - 1
+    errors = np.count_nonzero(np.diff(labels), axis=1) - borders
+    by_chance = max(labels.shape[1] - (counts**2).sum() / labels.shape[1] - borders, 1)
+    # Judge by the most errors that are plausible, so that a lucky small table passes.
+    plausible = stats.gamma.ppf(0.95, errors + 1)
+    return 1 - errors / by_chance, 1 - plausible / by_chance >= CLASS_THRESHOLD
+
+
+def _rank_r2(labels: NDArray[np.intp]) -> tuple[NDArray[Any], NDArray[np.bool_]]:
+    ranks = stats.rankdata(labels, axis=1)
+    scores = 1 - (np.diff(ranks) ** 2).mean(axis=1) / (2 * ranks.var(axis=1))
+    return scores, scores >= NUMBER_THRESHOLD
