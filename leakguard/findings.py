@@ -32,7 +32,10 @@ class Label:
 
 @dataclass(frozen=True)
 class Finding:
-    """One cause of leakage. `label` says what happens at `span`; `related` is the path onward."""
+    """One cause of leakage. `label` says what happens at `span`; `related` is the path onward.
+
+    It is `fixable` where `leakguard fix` can rewrite it away.
+    """
 
     code: str
     severity: Severity
@@ -40,3 +43,9 @@ class Finding:
     span: Span
     label: str
     related: tuple[Label, ...] = ()
+    fixable: bool = False
+
+    @property
+    def steps(self) -> tuple[Label, ...]:
+        """The whole path, from the cause on."""
+        return (Label(self.label, self.span), *self.related)

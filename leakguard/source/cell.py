@@ -1,0 +1,26 @@
+"""The unit that every kind of file is read into."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Cell:
+    """A stretch of code that runs as one. Only the cells of an `.ipynb` file have numbers.
+
+    `text` is what the user wrote. `code` is plain Python with the same rows: magics are
+    unwrapped or blanked. `shell_rows` are the rows that would have run a shell command.
+
+    A script is one cell. A text notebook may be several, each below enough blank rows that its
+    rows are the file's. Where an export folded a whole cell into a string on one row, `code` is
+    that string's content, and every position in it stands for `folded_row`.
+    """
+
+    number: int | None
+    text: str
+    code: str
+    shell_rows: tuple[int, ...] = ()
+    folded_row: int | None = None
+
+
+class UnreadableError(Exception):
+    """A file that cannot be read. The message names the cause."""

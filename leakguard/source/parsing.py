@@ -1,0 +1,72 @@
+"""Parses a cell with libcst, within limits that keep its parser from crashing."""
+
+import libcst
+
+from leakguard.source.document import Cell
+from leakguard.source.python2 import modernise
+from leakguard.source.scanning import excess, python_tree
+
+_REJECTED = (libcst.ParserSyntaxError, libcst.CSTValidationError, ValueError, SyntaxError)
+
+
+class ParseError(Exception):
+    """Code that cannot be parsed. The row and column count from 1."""
+
+    def __init__(self, message: str, row: int, column: int) -> None:
+        super().__init__(message, row, column)
+        self.message = message
+        self.row = row
+        self.column = column
+
+    def __str__(self) -> str:
+        return self.message
+
+
+def parse_cell(cell: Cell, *, python2: bool = True) -> libcst.Module:
+    """Parse a cell's code. Python 2 is respelt as Python 3, unless `python2` is false."""
+    code = cell.code.lstrip("\n")
+    padding = len(cell.code) - len(code)
+    try:
+        module = _parse(code, python2)
+    except ParseError as error:
+        raise ParseError(
+            error.message, cell.folded_row or error.row + padding, error.column
+        ) from None
+    if not padding:
+        return module
+    # The blank rows above a cell of a text notebook are cheaper to repeat than to parse.
+    return module.with_changes(header=(*[libcst.EmptyLine()] * padding, *module.header))
+
+
+def _parse(code: str, python2: bool) -> libcst.Module:
+    if problem := excess(code):
+        message, offset = problem
+        raise ParseError(message, code.count("\n", 0, offset) + 1, 1)
+    try:
+        return libcst.parse_module(code)
+    except _REJECTED as error:
+        failure = _explain(code, error)
+    modern = modernise(code)
+    if modern == code or excess(modern):
+        raise failure
+    try:
+        module = libcst.parse_module(modern)
+    except _REJECTED as error:
+        later = _explain(modern, error)
+        if later.row <= failure.row:
+            raise failure from None
+        message = f"{later.message}, in code that seems to be Python 2"
+        raise ParseError(message, later.row, later.column) from None
+    if not python2:
+        raise ParseError("this is Python 2 code", failure.row, failure.column)
+    return module
+
+
+def _explain(code: str, rejection: Exception) -> ParseError:
+    """Prefer Python's own words and position: libcst lists every token that could have come."""
+    try:
+        python_tree(code)
+    except SyntaxError as error:
+        return ParseError(error.msg, error.lineno or 1, max(error.offset or 1, 1))
+    row = min(getattr(rejection, "raw_line", 1), code.count("\n") + 1)
+    return ParseError("libcst cannot parse this code, though Python can", max(row, 1), 1)

@@ -1,0 +1,106 @@
+"""Finds where statements end and how deep they nest, in code that may not be valid Python."""
+
+import ast
+import re
+import warnings
+from functools import lru_cache
+
+# libcst's parser recurses on the C stack, and dies at about 10,000 levels.
+MAX_DEPTH = 2_000
+MAX_BRACKETS = 100
+MAX_CODE = 2_000_000
+
+STRING = "|".join(
+    [rf"{q * 3}(?:[^{q}\\]++|\\.|{q}(?!{q * 2}))*+(?:{q * 3})?" for q in "\"'"]
+    + [rf"{q}(?:[^{q}\\\n]++|\\.)*+{q}?" for q in "\"'"]
+)
+COMMENT = r"#[^\n]*+"
+_LINK = r"[-+*/%@&|^~.]+|<<|>>|\b(?:and|or|not|if|for|lambda|await)\b"
+_STRUCTURE = re.compile(rf"{STRING}|{COMMENT}|\\\n|[][(){{}}\n;]", re.DOTALL)
+_NESTING = re.compile(rf"{STRING}|{COMMENT}|\\\n|[][(){{}}\n;,]|{_LINK}", re.DOTALL)
+_ELIF = re.compile(r"^([ \t]*)(elif|if)\b", re.MULTILINE)
+
+
+def statement_end(code: str, start: int, stops: str = "\n") -> int:
+    """The offset of the first of `stops` that lies outside brackets, strings and comments."""
+    depth = 0
+    for match in _STRUCTURE.finditer(code, start):
+        first = match[0][0]
+        if first in "([{":
+            depth += 1
+        elif first in ")]}":
+            depth -= 1
+        elif depth <= 0 and first in stops:
+            return match.start()
+    return len(code)
+
+
+@lru_cache(maxsize=1)
+def excess(code: str) -> tuple[str, int] | None:
+    """Say which limit the code is past, and at what offset, or None if it is safe to parse."""
+    if len(code) > MAX_CODE:
+        return f"the code is longer than the limit of {MAX_CODE:,} characters", 0
+    return _deep_expression(code) or _deep_branches(code)
+
+
+def _deep_expression(code: str) -> tuple[str, int] | None:
+    """Count the operators, calls and subscripts in a row, since each adds a level to the tree."""
+    opened: list[int] = []
+    depth = 0
+    for match in _NESTING.finditer(code):
+        token = match[0]
+        first = token[0]
+        if first in "([{":
+            depth += 1
+            opened.append(depth)
+            if len(opened) > MAX_BRACKETS:
+                return f"brackets nest deeper than the limit of {MAX_BRACKETS}", match.start()
+        elif first in ")]}":
+            depth = opened.pop() if opened else 0
+        elif first in ",;" or (first == "\n" and not opened):
+            depth = opened[-1] if opened else 0
+        elif first in "\"'":
+            is_formatted = "f" in code[max(match.start() - 2, 0) : match.start()].lower()
+            depth += 1 + (_longest_field(token) if is_formatted else 0)
+        elif first not in "#\\\n":
+            depth += 1 if first.isalpha() else len(token)
+        if depth > MAX_DEPTH:
+            return f"an expression chains more than {MAX_DEPTH:,} operations", match.start()
+    return None
+
+
+def _longest_field(formatted: str) -> int:
+    if len(formatted) < MAX_DEPTH:
+        return 0
+    fields = re.findall(r"\{[^{}]*", formatted.replace("{{", ""))
+    return max((len(re.findall(rf"{_LINK}|[(\[]", field)) for field in fields), default=0)
+
+
+def _deep_branches(code: str) -> tuple[str, int] | None:
+    if code.count("elif") <= MAX_DEPTH:
+        return None
+    chains: dict[str, int] = {}
+    for match in _ELIF.finditer(code):
+        indent, keyword = match.groups()
+        chains[indent] = chains.get(indent, 0) + 1 if keyword == "elif" else 0
+        if chains[indent] > MAX_DEPTH:
+            return f"an `if` has more than {MAX_DEPTH:,} branches", match.start()
+    return None
+
+
+def python_tree(code: str) -> ast.Module:
+    """Parse with Python's own parser, quietly. Every failure is a SyntaxError."""
+    if problem := excess(code):
+        raise SyntaxError(problem[0])
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return ast.parse(code)
+    except (ValueError, RecursionError, MemoryError) as error:
+        raise SyntaxError(str(error)) from error
+
+
+def try_python_tree(code: str) -> ast.Module | None:
+    try:
+        return python_tree(code)
+    except SyntaxError:
+        return None

@@ -1,0 +1,75 @@
+"""Reads `.py` files, which may be notebooks saved as text by jupytext or nbconvert."""
+
+import ast
+import re
+from itertools import pairwise
+
+from leakguard.source.cell import Cell
+from leakguard.source.magics import translate_cell, translate_lines
+from leakguard.source.scanning import try_python_tree
+
+_MARKER = re.compile(r"^# ?(?:%%(?:\s|$)|In ?\[[ \d]*\]|COMMAND -{10}|<codecell>)", re.MULTILINE)
+_PROSE = re.compile(r"# ?%%.*\[(?:markdown|md|raw)\]")
+_JUPYTEXT = re.compile(r"^# ?%%(?:\s|$)|^#\s+jupytext:", re.MULTILINE)
+_HIDDEN_MAGIC = re.compile(r"^([ \t]*)# ((?:[\w, ]+= *)?%(?:time|prun) +)(?=\S)", re.MULTILINE)
+_EXPORTED_MAGIC = re.compile(
+    r"^(?P<lead>[ \t]*(?:[\w, ]+= *)?)(?P<call>get_ipython\(\)\.\w+\(.*\))[ \t]*$", re.MULTILINE
+)
+_EXPORTED_PREFIX = {
+    "magic": "%", "run_line_magic": "%", "run_cell_magic": "%%", "system": "!", "getoutput": "!"
+}  # fmt: skip
+
+
+def script_cells(text: str) -> list[Cell]:
+    """One cell, unless a marked cell is broken or an export folded one into a string."""
+    restored, folded = _restore_magics(text)
+    code, shell_rows = translate_lines(restored)
+    marked = [match.start() for match in _MARKER.finditer(restored)]
+    is_broken = bool(marked) and not try_python_tree(code)
+    if not folded and not is_broken:
+        return [Cell(None, text, code, shell_rows)]
+    written, lines = text.split("\n"), restored.split("\n")
+    cuts = {0, len(lines), *folded, *(row + 1 for row in folded)}
+    if is_broken:
+        cuts |= {row for row, line in enumerate(lines) if _MARKER.match(line)}
+    cells = []
+    for start, end in pairwise(sorted(cuts)):
+        above, source = "\n" * start, folded.get(start) or "\n".join(lines[start:end])
+        if _PROSE.match(source):
+            continue
+        code, shell_rows = translate_cell(above + source)
+        row = start + 1 if start in folded else None
+        shell_rows = (row,) if row and shell_rows else shell_rows
+        cells.append(Cell(None, above + "\n".join(written[start:end]), code, shell_rows, row))
+    return cells
+
+
+def _restore_magics(text: str) -> tuple[str, dict[int, str]]:
+    """Undo what exporters do to magics. Cell magics come apart, by their row counted from 0."""
+    if "%" in text and _JUPYTEXT.search(text):
+        text = _HIDDEN_MAGIC.sub(r"\1\2  ", text)
+    if "get_ipython()" not in text:
+        return text, {}
+    lines, folded = text.split("\n"), {}
+    for row, line in enumerate(lines):
+        match = _EXPORTED_MAGIC.match(line)
+        if not match or not (magic := _exported_magic(match["call"])):
+            continue
+        if "\n" not in magic:
+            lines[row] = match["lead"] + magic
+        elif not match["lead"]:
+            lines[row], folded[row] = "", magic
+    return "\n".join(lines), folded
+
+
+def _exported_magic(call: str) -> str | None:
+    """`get_ipython().run_line_magic('time', 'f()')` was `%time f()`."""
+    tree = try_python_tree(call)
+    match tree.body if tree else None:
+        case [ast.Expr(ast.Call(ast.Attribute(ast.Call(ast.Name()), method), arguments))]:
+            values = [each.value if isinstance(each, ast.Constant) else None for each in arguments]
+            words = [value for value in values if isinstance(value, str)]
+            if method in _EXPORTED_PREFIX and len(words) == len(values):
+                magic = "\n".join([_EXPORTED_PREFIX[method] + " ".join(words[:2]), *words[2:]])
+                return re.sub(r"\r\n?", "\n", magic)
+    return None
