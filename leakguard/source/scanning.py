@@ -14,7 +14,7 @@ STRING = "|".join(
     [rf"{q * 3}(?:[^{q}\\]++|\\.|{q}(?!{q * 2}))*+(?:{q * 3})?" for q in "\"'"]
     + [rf"{q}(?:[^{q}\\\n]++|\\.)*+{q}?" for q in "\"'"]
 )
-COMMENT = r"#[^\n]*+"
+COMMENT = r"\#[^\n]*+"
 _LINK = r"[-+*/%@&|^~.]+|<<|>>|\b(?:and|or|not|if|for|lambda|await)\b"
 _STRUCTURE = re.compile(rf"{STRING}|{COMMENT}|\\\n|[][(){{}}\n;]", re.DOTALL)
 _NESTING = re.compile(rf"{STRING}|{COMMENT}|\\\n|[][(){{}}\n;,]|{_LINK}", re.DOTALL)
