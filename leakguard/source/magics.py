@@ -24,7 +24,7 @@ _MAY_HAVE_MAGIC = re.compile(rf"^[ \t]*(?:[%!?]|{_AUTOMAGIC})|= *[%!]|\?[ \t]*$"
 _REST = r"(?:\\\n|[^\n])*"
 _MAGIC = re.compile(
     rf"""(?P<indent>[ \t]*)
-    (?: (?P<target>[\w.,()\[\]'"* ]+=[ \t]*)?(?P<call>(?:!|%%?[ ]?(?=[^\W\d])){_REST})
+    (?: (?P<target>(?:[\w.,* ]|\[[\w'"]*\])++=[ \t]*)?(?P<call>(?:!|%%?[ ]?(?=[^\W\d])){_REST})
       | (?P<automagic>(?={_AUTOMAGIC.replace(" ", "[ ]")}){_REST})
       | \?{_REST} | %*[\w.*\[\]'"()]+[ ]?\?\??[ \t]*(?=\n|\Z) )""",
     re.VERBOSE,
