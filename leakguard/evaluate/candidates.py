@@ -5,8 +5,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import clone
-from sklearn.metrics import check_scoring
 from sklearn.model_selection import GridSearchCV, ParameterGrid, ParameterSampler
+
+from leakguard.evaluate.sharing.contest import Contest, warn_of_failures
+from leakguard.evaluate.sharing.rows import Rows
 
 
 def candidates_of(search: Any) -> list[dict[str, Any]]:
@@ -25,12 +27,18 @@ def score_candidates(
     X_test: Any,
     y_test: Any,
     fit_params: dict[str, Any] | None = None,
+    score_params: dict[str, Any] | None = None,
 ) -> NDArray[np.float64]:
-    """Fit each candidate on the training rows, and score it as the search would."""
-    scorer = check_scoring(search.estimator, search.scoring)
-    models = (clone(search.estimator).set_params(**clone(each, safe=False)) for each in candidates)
-    fitted = (model.fit(X_train, y_train, **(fit_params or {})) for model in models)
-    return np.array([scorer(model, X_test, y_test) for model in fitted])
+    """One score a candidate on one fold, by the search's deciding scorer and `error_score`.
+
+    `fit_params` go with the training rows, and `score_params` with the test rows. For many folds,
+    keep one `Contest`, which plans only once.
+    """
+    contest = Contest(search, candidates, fit_params or ())
+    train = Rows(X_train, y_train, fit_params or {})
+    outcome = contest.run(train, [Rows(X_test, y_test, score_params or {})])
+    warn_of_failures([outcome], search.error_score)
+    return outcome.scores.ravel()
 
 
 def mean_scores(scores: NDArray[np.float64]) -> NDArray[np.float64]:

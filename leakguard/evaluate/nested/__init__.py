@@ -1,0 +1,1 @@
+"""Nested cross-validation: the folds, the choice in each, and the result."""

@@ -1,0 +1,175 @@
+"""Fits and scores a search's candidates on one fold, by walking their plan."""
+
+import warnings
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from traceback import format_exception
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn import config_context, get_config
+from sklearn.exceptions import FitFailedWarning
+from sklearn.pipeline import Pipeline
+
+from leakguard.evaluate.sharing.plan import (
+    Family,
+    Step,
+    configured,
+    plain_plan,
+    shared_plan,
+    smallest_units,
+)
+from leakguard.evaluate.sharing.rows import Rows, private_copy
+from leakguard.evaluate.sharing.scoring import Judge, Scorer, is_sklearn
+
+# Test rows that a step could not transform are carried on as the error, as the fits must go on.
+Tests = Sequence[Rows | Exception]
+
+
+@dataclass
+class Outcome:
+    """A row of scores for each test set, and a traceback for each failure."""
+
+    scores: NDArray[np.float64]
+    fit_errors: list[str] = field(default_factory=list)
+    score_errors: list[str] = field(default_factory=list)
+
+
+class Contest:
+    """The candidates of a search, planned once and then run on any number of folds."""
+
+    def __init__(
+        self, search: Any, candidates: list[dict[str, Any]], fit_params: Collection[str] = ()
+    ) -> None:
+        self.scorer = Scorer.deciding(search)
+        self.error_score = search.error_score
+        self.models = [configured(search.estimator, candidate) for candidate in candidates]
+        is_routed = bool(fit_params) and get_config()["enable_metadata_routing"]
+        if self.scorer.sees_only_predictions and not is_routed:
+            self.plan = shared_plan(self.models, candidates, fit_params)
+        else:
+            self.plan = plain_plan(self.models)
+
+    def parts(self, count: int) -> list[list[int]]:
+        """The candidates in at most `count` lots, cut so that little sharing is lost."""
+        units = list(smallest_units(self.plan))
+        lots = np.array_split(np.arange(len(units)), min(count, len(units)))
+        return [[index for unit in lot for index in units[unit]] for lot in lots]
+
+    def run(self, train: Rows, tests: Sequence[Rows], only: Iterable[int] | None = None) -> Outcome:
+        """Score the candidates, or `only` some and leave NaN for the rest. Rows are not changed."""
+        wanted = set(range(len(self.models)) if only is None else only)
+        outcome = Outcome(np.full((len(tests), len(self.models)), np.nan))
+        judges = [Judge(self.scorer) for _ in tests]
+        _Walk(self.error_score, wanted, judges, outcome).descend(self.plan, train, tests)
+        return outcome
+
+
+@dataclass
+class _Walk:
+    error_score: Any
+    wanted: set[int]
+    judges: list[Judge]
+    outcome: Outcome
+
+    def descend(self, families: Iterable[Family], train: Rows, tests: Tests) -> None:
+        for family in families:
+            largest = None
+            for step in family.steps:
+                if not self.wanted.isdisjoint(step.candidates):
+                    largest = self._visit(step, family, largest, train, tests)
+
+    def _visit(self, step: Step, family: Family, largest: Any, train: Rows, tests: Tests) -> Any:
+        """Handle one step and all that follow it. Returns the fit that its family can share."""
+        try:
+            model, output = _fit(step, family, largest, train)
+        except Exception as error:
+            self._fail(error, self.outcome.fit_errors, slice(None), step)
+            return largest
+        if step.families:
+            transformed = [_transform(model, test) for test in tests]
+            self.descend(step.families.values(), output, transformed)
+        else:
+            self._score(step, model, tests)
+        return model if largest is None else largest
+
+    def _score(self, step: Step, model: Any, tests: Tests) -> None:
+        if step.name is not None and not is_sklearn(model):
+            # A pipeline asks a little more of its last step than a scorer does.
+            model = Pipeline([(step.name, model)])
+        for row, (judge, test) in enumerate(zip(self.judges, tests, strict=True)):
+            try:
+                if isinstance(test, Exception):
+                    raise test.with_traceback(None)
+                self.outcome.scores[row, step.candidates] = judge.score(model, test)
+            except Exception as error:
+                self._fail(error, self.outcome.score_errors, row, step)
+
+    def _fail(self, error: Exception, log: list[str], rows: int | slice, step: Step) -> None:
+        if self.error_score == "raise":
+            raise error
+        self.outcome.scores[rows, step.candidates] = self.error_score
+        log += ["".join(format_exception(error))] * len(self.wanted.intersection(step.candidates))
+
+
+def _fit(step: Step, family: Family, largest: Any, train: Rows) -> tuple[Any, Rows]:
+    """The fitted step, and the training rows as the next step gets them."""
+    own = replace(train, params=_params_for(step, train.params))
+    with config_context(skip_parameter_validation=step.checked or None):
+        if family.shortcut and largest is not None:
+            model = family.shortcut.derive(largest, step.estimator, own)
+            if model is not None:
+                X = model.transform(private_copy(train.X)) if step.families else None
+                return model, replace(train, X=X)
+        model, own = step.fresh(), own.copy()
+        if not step.families:
+            model.fit(*own.args, **own.params)
+            return model, train
+        return model, Rows(*_fit_transform(model, own), train.params)
+
+
+def _params_for(step: Step, params: dict[str, Any]) -> dict[str, Any]:
+    if step.name is None:
+        return params
+    parts = ((key.partition("__"), value) for key, value in params.items())
+    return {key: value for (to, _, key), value in parts if to == step.name}
+
+
+def _fit_transform(model: Any, train: Rows) -> tuple[Any, Any]:
+    if _is_sampler(model):
+        X, y = model.fit_resample(train.X, train.y, **train.params)
+        return X, y
+    if hasattr(model, "fit_transform"):
+        return model.fit_transform(train.X, train.y, **train.params), train.y
+    return model.fit(train.X, train.y, **train.params).transform(train.X), train.y
+
+
+def _transform(model: Any, test: Rows | Exception) -> Rows | Exception:
+    if isinstance(test, Exception) or _is_sampler(model):
+        return test
+    try:
+        return replace(test, X=model.transform(private_copy(test.X)))
+    except Exception as error:
+        return error
+
+
+def _is_sampler(model: Any) -> bool:
+    return hasattr(model, "fit_resample") and not hasattr(model, "transform")
+
+
+def summary(errors: list[str]) -> str:
+    """Each distinct traceback once, with its count."""
+    return "\n".join(f"{count} × {error}" for error, count in Counter(errors).items())
+
+
+def warn_of_failures(outcomes: Sequence[Outcome], error_score: Any) -> None:
+    fits = [error for outcome in outcomes for error in outcome.fit_errors]
+    scores = [error for outcome in outcomes for error in outcome.score_errors]
+    if fits:
+        message = f"{len(fits)} fits failed, and score {error_score}.\n{summary(fits)}"
+        warnings.warn(message, FitFailedWarning, stacklevel=2)
+    if scores:
+        message = f"Scoring failed {len(scores)} times, and gives {error_score}.\n{summary(scores)}"
+        warnings.warn(message, UserWarning, stacklevel=2)

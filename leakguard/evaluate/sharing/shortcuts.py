@@ -1,0 +1,139 @@
+"""Estimators whose fit for one setting yields the fit for another, to the last bit.
+
+They are matched by exact class, since a subclass may fit differently.
+"""
+
+import copy
+from collections.abc import Callable
+from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from leakguard.evaluate.sharing.rows import Rows
+
+
+@dataclass(frozen=True)
+class Shortcut:
+    """The candidate with the largest `parameter` is fitted, and the others are derived from it.
+
+    `adapt` gets a shallow copy of that fit with `parameter` changed, and the training rows, which
+    it must leave as they are. It returns False where it cannot serve.
+    """
+
+    parameter: str
+    adapt: Callable[[Any, Rows], bool]
+    applies: Callable[[Any], bool]
+
+    def derive(self, fitted: Any, wanted: Any, train: Rows) -> Any | None:
+        # Other fit parameters, such as an evaluation set or a monitor, may steer the fit.
+        if not train.params.keys() <= {"sample_weight"}:
+            return None
+        model = copy.copy(fitted)
+        setattr(model, self.parameter, getattr(wanted, self.parameter))
+        return model if self.adapt(model, train) else None
+
+
+def shortcut_for(estimator: Any) -> Shortcut | None:
+    kind = type(estimator)
+    shortcut = _SHORTCUTS.get(kind.__module__.partition(".")[0], {}).get(kind.__name__)
+    return shortcut if shortcut and shortcut.applies(estimator) else None
+
+
+def _is_count(value: Any) -> bool:
+    return isinstance(value, Integral) and int(value) > 0
+
+
+def _first_trees(model: Any, train: Rows) -> bool:
+    model.estimators_ = model.estimators_[: model.n_estimators]
+    return True
+
+
+def _first_weighted_trees(model: Any, train: Rows) -> bool:
+    model.estimator_weights_ = model.estimator_weights_[: model.n_estimators]
+    return _first_trees(model, train)
+
+
+def _first_histogram_stages(model: Any, train: Rows) -> bool:
+    if not hasattr(model, "_predictors"):
+        return False
+    model._predictors = model._predictors[: model.max_iter]
+    return True
+
+
+def _first_xgboost_rounds(model: Any, train: Rows) -> bool:
+    model._Booster = model.get_booster()[: model.n_estimators]
+    return True
+
+
+def _first_lightgbm_rounds(model: Any, train: Rows) -> bool:
+    model._Booster = copy.copy(model.booster_)
+    model.booster_.best_iteration = model.n_estimators
+    return True
+
+
+def _is_plain_booster(model: Any) -> bool:
+    """Dart rescales earlier trees, and free keywords may be aliases for the number of rounds."""
+    settings = model.get_params()
+    keywords = getattr(model, "kwargs", None) or getattr(model, "_other_params", None) or {}
+    return (
+        _is_count(model.n_estimators)
+        and settings.get("booster") in (None, "gbtree")
+        and settings.get("boosting_type") in (None, "gbdt")
+        and not any(map(settings.get, ("callbacks", "early_stopping_rounds", "process_type")))
+        and not callable(model.objective)
+        and keywords.keys() <= _HARMLESS_KEYWORDS
+    )
+
+
+def _keep_column_scores(model: Any, train: Rows) -> bool:
+    """A univariate selector scores columns in `fit`, and applies its cut only in `transform`."""
+    return True
+
+
+def _refit_unchecked(model: Any, train: Rows) -> bool:
+    """The first fit has checked the rows, which is most of the work in a small Lasso."""
+    if train.params or sparse.issparse(train.X) or np.ndim(train.y) != 1:
+        return False
+    X, y = (np.array(data, dtype=model.coef_.dtype, order="F") for data in train.args)
+    model.fit(X, y, check_input=False)
+    return True
+
+
+def _is_plain_net(model: Any) -> bool:
+    is_cold = not model.warm_start and model.precompute is False and model.selection == "cyclic"
+    return is_cold and isinstance(model.alpha, Real) and 0 < float(model.alpha) < np.inf
+
+
+def _counted(parameter: str, adapt: Callable[[Any, Rows], bool]) -> Shortcut:
+    return Shortcut(parameter, adapt, lambda model: _is_count(getattr(model, parameter)))
+
+
+def _both(prefix: str, shortcut: Shortcut) -> dict[str, Shortcut]:
+    return {f"{prefix}Classifier": shortcut, f"{prefix}Regressor": shortcut}
+
+
+_HARMLESS_KEYWORDS = {
+    *("verbose", "verbosity", "deterministic", "force_row_wise", "force_col_wise"),
+    *("n_estimators", "learning_rate", "max_depth", "num_leaves", "min_child_samples"),
+    *("subsample", "subsample_freq", "colsample_bytree", "reg_alpha", "reg_lambda"),
+}
+_TREES = _counted("n_estimators", _first_trees)
+_NET = Shortcut("alpha", _refit_unchecked, _is_plain_net)
+_SHORTCUTS = {
+    "sklearn": {
+        **_both("RandomForest", _TREES),
+        **_both("ExtraTrees", _TREES),
+        **_both("GradientBoosting", _TREES),
+        **_both("AdaBoost", _counted("n_estimators", _first_weighted_trees)),
+        **_both("HistGradientBoosting", _counted("max_iter", _first_histogram_stages)),
+        "SelectKBest": _counted("k", _keep_column_scores),
+        "SelectPercentile": _counted("percentile", _keep_column_scores),
+        "Lasso": _NET,
+        "ElasticNet": _NET,
+    },
+    "xgboost": _both("XGB", Shortcut("n_estimators", _first_xgboost_rounds, _is_plain_booster)),
+    "lightgbm": _both("LGBM", Shortcut("n_estimators", _first_lightgbm_rounds, _is_plain_booster)),
+}
