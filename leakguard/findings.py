@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Literal
 
 Severity = Literal["note", "warning", "error"]
+SEVERITIES: tuple[Severity, ...] = ("note", "warning", "error")
 
 
 @dataclass(frozen=True)
@@ -49,3 +50,12 @@ class Finding:
     def steps(self) -> tuple[Label, ...]:
         """The whole path, from the cause on."""
         return (Label(self.label, self.span), *self.related)
+
+    @property
+    def is_about_input(self) -> bool:
+        """It is about the file itself, such as a syntax error, and not about leakage."""
+        return self.code.startswith("LG0")
+
+    @property
+    def is_leak(self) -> bool:
+        return self.severity != "note" and not self.is_about_input

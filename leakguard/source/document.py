@@ -1,15 +1,14 @@
 """Reads a script or notebook into cells."""
 
 from dataclasses import dataclass
-from importlib.util import decode_source
 from pathlib import Path
 
 from leakguard.source.cell import Cell, UnreadableError
-from leakguard.source.files import read_content
-from leakguard.source.jupyter import jupyter_cells
+from leakguard.source.files import decode, is_notebook, read_content
+from leakguard.source.jupyter import cell_texts
+from leakguard.source.magics import translate_cell
 from leakguard.source.marimo import marimo_cells
 from leakguard.source.quarto import quarto_cells
-from leakguard.source.scanning import MAX_CODE
 from leakguard.source.scripts import script_cells
 
 __all__ = ["Cell", "Document", "UnreadableError", "read_document"]
@@ -36,23 +35,10 @@ class Document:
 def read_document(path: Path, content: bytes | None = None) -> Document:
     """Read a file, or the given content as if it were that file."""
     content = read_content(path) if content is None else content
-    if path.suffix.lower() == ".ipynb":
-        return Document(path, tuple(jupyter_cells(content)), is_notebook=True)
-    text = _decode(content)
+    if is_notebook(path):
+        cells = [Cell(n, text, *translate_cell(text)) for n, text in cell_texts(content).items()]
+        return Document(path, tuple(cells), is_notebook=True)
+    text = decode(content)
     if path.suffix.lower() == ".qmd":
         return Document(path, tuple(quarto_cells(text)), text=text)
     return Document(path, tuple(marimo_cells(text) or script_cells(text)), text=text)
-
-
-def _decode(content: bytes) -> str:
-    try:
-        text = decode_source(content)
-    except (SyntaxError, UnicodeError, LookupError) as error:
-        raise UnreadableError(
-            "it is not UTF-8 and declares no encoding that fits; save it as UTF-8"
-        ) from error
-    if "\0" in text:
-        raise UnreadableError("it holds null bytes, so it is binary or UTF-16; save it as UTF-8")
-    if len(text) > MAX_CODE:
-        raise UnreadableError(f"it is longer than the limit of {MAX_CODE:,} characters")
-    return text

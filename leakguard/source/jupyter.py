@@ -4,22 +4,21 @@ import json
 import re
 from typing import Any
 
-from leakguard.source.cell import Cell, UnreadableError
-from leakguard.source.magics import translate_cell
+from leakguard.source.cell import UnreadableError
 
 _JSON_TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"\s*:?|[][{}]')
 _CELL_PATHS = (["", "cells", ""], ["", "worksheets", "", "cells", ""])
 
 
-def jupyter_cells(content: bytes) -> list[Cell]:
-    """The Python cells, numbered among all cells. A notebook in another language has none."""
+def cell_texts(content: bytes) -> dict[int, str]:
+    """The Python cells, by number among all cells. A notebook in another language has none."""
     notebook = _load(content)
     try:
         if not _is_python(_language(notebook.get("metadata") or {})):
-            return []
+            return {}
         sheets = notebook["worksheets"] if "cells" not in notebook else [notebook]
         cells = [cell for sheet in sheets for cell in sheet["cells"]]
-        return [_cell(number, cell) for number, cell in enumerate(cells, 1) if _runs_python(cell)]
+        return {number: _text(cell) for number, cell in enumerate(cells, 1) if _runs_python(cell)}
     except (KeyError, TypeError, AttributeError) as error:
         raise UnreadableError("it is JSON, but not a notebook with a list of cells") from error
 
@@ -55,11 +54,10 @@ def _runs_python(cell: dict[str, Any]) -> bool:
     return cell["cell_type"] == "code" and _is_python(language)
 
 
-def _cell(number: int, cell: dict[str, Any]) -> Cell:
+def _text(cell: dict[str, Any]) -> str:
     text = "".join(cell.get("source", cell.get("input")) or "")
     # JSON can hold half of a surrogate pair, which no parser or terminal takes.
-    text = re.sub(r"\r\n?", "\n", text).encode(errors="replace").decode()
-    return Cell(number, text, *translate_cell(text))
+    return re.sub(r"\r\n?", "\n", text).encode(errors="replace").decode()
 
 
 def source_positions(content: bytes) -> dict[int, list[tuple[int, int]]]:

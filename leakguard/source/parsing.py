@@ -58,7 +58,9 @@ def _parse(code: str, python2: bool) -> libcst.Module:
         message = f"{later.message}, in code that seems to be Python 2"
         raise ParseError(message, later.row, later.column) from None
     if not python2:
-        raise ParseError("this is Python 2 code", failure.row, failure.column)
+        raise ParseError(
+            "this is Python 2 code, or from before Python 3.7", failure.row, failure.column
+        )
     return module
 
 

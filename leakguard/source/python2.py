@@ -1,4 +1,4 @@
-"""Respells Python 2 as Python 3, on the same rows, so that it can be analysed."""
+"""Respells Python 2, and `async` as a name, on the same rows, so that they can be analysed."""
 
 import re
 
@@ -10,13 +10,14 @@ _OLD_SYNTAX = re.compile(
     | \bexcept\b[ \t]*(?:[\w.]+|\([^()]*\))[ \t]*(?P<comma>,)(?=[ \t]*\w+[ \t]*:)
     | \braise[ \t]+[\w.]+[ \t]*(?P<raised>,)
     | (?P<unequal><>)
+    | \b(?P<keyword>async)(?=[ ]?=)
     | `(?P<quoted>[^`\n]+)`
     | (?<![\w.])(?P<long>\d+|0[xX][\da-fA-F]+)[lL]\b
     | (?<![\w.])(?<!\d[eE][-+])(?P<octal>0+)(?=[1-9]\d*+(?![.eEjJ]))
     | \b(?P<raw>[uU])(?=[rR]["'])""",
     re.VERBOSE | re.DOTALL,
 )
-_RESPELT = {"comma": " as ", "unequal": "!=", "octal": "0o", "raw": " "}
+_RESPELT = {"comma": " as ", "unequal": "!=", "octal": "0o", "raw": " ", "keyword": "asyn_"}
 
 
 def modernise(code: str) -> str:

@@ -5,10 +5,10 @@ import re
 import warnings
 from functools import lru_cache
 
-# libcst's parser recurses on the C stack, and dies at about 10,000 levels.
-MAX_DEPTH = 2_000
+# libcst's parser recurses on the C stack, and dies at about 10,000 levels. Python stops at 3,000.
+MAX_DEPTH = 3_000
 MAX_BRACKETS = 100
-MAX_CODE = 2_000_000
+MAX_CODE = 5_000_000
 
 STRING = "|".join(
     [rf"{q * 3}(?:[^{q}\\]++|\\.|{q}(?!{q * 2}))*+(?:{q * 3})?" for q in "\"'"]
@@ -21,10 +21,10 @@ _NESTING = re.compile(rf"{STRING}|{COMMENT}|\\\n|[][(){{}}\n;,]|{_LINK}", re.DOT
 _ELIF = re.compile(r"^([ \t]*)(elif|if)\b", re.MULTILINE)
 
 
-def statement_end(code: str, start: int, stops: str = "\n") -> int:
+def statement_end(code: str, start: int, stops: str = "\n", limit: int | None = None) -> int:
     """The offset of the first of `stops` that lies outside brackets, strings and comments."""
-    depth = 0
-    for match in _STRUCTURE.finditer(code, start):
+    depth, limit = 0, min(limit or len(code), len(code))
+    for match in _STRUCTURE.finditer(code, start, limit):
         first = match[0][0]
         if first in "([{":
             depth += 1
@@ -32,7 +32,7 @@ def statement_end(code: str, start: int, stops: str = "\n") -> int:
             depth -= 1
         elif depth <= 0 and first in stops:
             return match.start()
-    return len(code)
+    return limit
 
 
 @lru_cache(maxsize=1)
@@ -51,7 +51,7 @@ def _deep_expression(code: str) -> tuple[str, int] | None:
         token = match[0]
         first = token[0]
         if first in "([{":
-            depth += 1
+            depth += code[match.start() - 1] not in "+-*/%@&|^~"  # An operand is no new link.
             opened.append(depth)
             if len(opened) > MAX_BRACKETS:
                 return f"brackets nest deeper than the limit of {MAX_BRACKETS}", match.start()

@@ -12,9 +12,7 @@ _MARKER = re.compile(r"^# ?(?:%%(?:\s|$)|In ?\[[ \d]*\]|COMMAND -{10}|<codecell>
 _PROSE = re.compile(r"# ?%%.*\[(?:markdown|md|raw)\]")
 _JUPYTEXT = re.compile(r"^# ?%%(?:\s|$)|^#\s+jupytext:", re.MULTILINE)
 _HIDDEN_MAGIC = re.compile(r"^([ \t]*)# ((?:[\w, ]+= *)?%(?:time|prun) +)(?=\S)", re.MULTILINE)
-_EXPORTED_MAGIC = re.compile(
-    r"^(?P<lead>[ \t]*(?:[\w, ]+= *)?)(?P<call>get_ipython\(\)\.\w+\(.*\))[ \t]*$", re.MULTILINE
-)
+_EXPORTED_MAGIC = re.compile(r"^(?P<lead>[ \t]*(?:[\w, ]+= *)?)(?P<call>get_ipython\(\)\.\w+\(.*)")
 _EXPORTED_PREFIX = {
     "magic": "%", "run_line_magic": "%", "run_cell_magic": "%%", "system": "!", "getoutput": "!"
 }  # fmt: skip

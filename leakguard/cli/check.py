@@ -1,0 +1,91 @@
+"""`leakguard check`."""
+
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import click
+
+from leakguard.api.checking import review
+from leakguard.cli.options import PATH, checking_options, runner_for, write
+from leakguard.lint.baseline import update_baseline
+from leakguard.lint.runner import Runner, real_path
+from leakguard.report import records, text
+from leakguard.report.formats import FORMATS, render
+from leakguard.report.review import Review, counted
+from leakguard.source.files import MAX_BYTES
+from leakguard.source.listing import Listing
+
+_FOR_TERMINALS = ("full", "concise")
+
+
+@click.command()
+@click.option(
+    "--output-format", type=click.Choice(list(FORMATS)), default="full", show_default=True
+)
+@click.option("-o", "--output-file", type=PATH, metavar="FILE", help="Write the output here.")
+@click.option("--statistics", is_flag=True, help="Count the findings of each rule.")
+@click.option("-q", "--quiet", is_flag=True, help="Print the findings, and no summary.")
+@checking_options
+@click.option("--update-baseline", "updates", is_flag=True, help="Record findings in the baseline.")
+@click.option("--add-ignores", "--add-noqa", "adds", is_flag=True, help="Write ignore comments.")
+@click.option("--stdin-filename", type=PATH, help="Read standard input as if it were this file.")
+def check(
+    paths: Sequence[Path],
+    output_format: str,
+    output_file: Path | None,
+    statistics: bool,
+    quiet: bool,
+    diff_base: str | None,
+    exit_zero: bool,
+    updates: bool,
+    adds: bool,
+    stdin_filename: Path | None,
+    **options: Any,
+) -> None:
+    """Find data leakage in scripts, notebooks and folders, without running them.
+
+    PATHS default to the working folder, and - is standard input. Exits with 1 on a finding, and
+    with 2 on a bad option or setting.
+    """
+    if statistics and output_format not in (*_FOR_TERMINALS, "json"):
+        raise click.UsageError("--statistics comes as text or as json.")
+    if stdin_filename or Path("-") in paths:
+        if adds or set(paths) - {Path("-"), stdin_filename}:
+            raise click.UsageError("Standard input goes with no other path, nor --add-ignores.")
+        paths = [real_path(stdin_filename or Path("-"))]
+        options["listing"] = Listing({paths[0]: sys.stdin.buffer.read(MAX_BYTES)})
+    paths, runner = paths or [Path()], runner_for(**options)
+    if updates:
+        return _update_baseline(paths, runner)
+    found = review(paths, runner, diff_base)
+    if adds:
+        return _add_ignores(found)
+    if not found.files and not quiet:
+        click.echo("warning: no Python files or notebooks under the given paths", err=True)
+    output = _statistics(found, output_format) if statistics else render(found, output_format)
+    is_text = output_format in _FOR_TERMINALS
+    summary = text.summary(found) if is_text and found.files and not quiet else ""
+    write(output + summary, output_file, is_document=not is_text)
+    sys.exit(1 if found.fails and not exit_zero else 0)
+
+
+def _statistics(found: Review, output_format: str) -> str:
+    return records.statistics_json(found) if output_format == "json" else text.statistics(found)
+
+
+def _update_baseline(paths: Sequence[Path], runner: Runner) -> None:
+    baseline = runner.project_of(paths[0]).baseline
+    if not baseline:
+        raise click.UsageError("--update-baseline needs --baseline FILE, or that setting.")
+    outcome = runner.run(paths)
+    update_baseline(baseline, outcome.findings, outcome.asked, runner.listing)
+    click.echo(f"Recorded {counted(len(outcome.findings), 'finding')} in the baseline.", err=True)
+
+
+def _add_ignores(found: Review) -> None:
+    from leakguard.lint.add_ignores import add_ignores
+
+    count = add_ignores(found.findings, found.files, found.listing)
+    click.echo(f"Added {counted(count, 'ignore comment')}.", err=True)

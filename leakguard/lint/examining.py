@@ -1,0 +1,136 @@
+"""Examines files, in this process or in several, so that no file's failure costs another."""
+
+import gc
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from leakguard import catalogue
+from leakguard.findings import Finding, Span
+from leakguard.knowledge import Declared
+
+UNREADABLE = "LG001"
+INTERNAL_ERROR = "LG003"
+# Starting a worker takes as long as analysing about this many characters.
+_WORTH_A_WORKER = 500_000
+_MAX_WORKERS = 32
+
+
+@dataclass(frozen=True)
+class Task:
+    """One file with all that its analysis needs. `content` stands in for the saved file."""
+
+    path: Path
+    root: Path
+    declared: Declared
+    producers: Mapping[str, Sequence[Path]]
+    may_evaluate: bool
+    size: int
+    content: bytes | None = None
+
+
+@dataclass(frozen=True)
+class Result:
+    findings: tuple[Finding, ...] = ()
+    dependencies: frozenset[Path] = frozenset()
+    is_repeatable: bool = True
+
+
+def examine(task: Task) -> Result:
+    try:
+        return _examine(task)
+    except (KeyboardInterrupt, SystemExit):
+        raise
+    except BaseException as error:  # A panic of libcst's parser is no Exception.
+        if os.environ.get("LEAKGUARD_DEBUG"):
+            raise
+        return _failure(task, f"{type(error).__name__}: {error}"[:200])
+
+
+def examine_all(tasks: Sequence[Task], jobs: int) -> Iterator[tuple[Task, Result]]:
+    """Yield each task with its result, as it is done."""
+    work = sum(task.size if task.may_evaluate else task.size // 8 for task in tasks)
+    workers = min(jobs, _MAX_WORKERS, len(tasks), work // _WORTH_A_WORKER)
+    if workers < 2:
+        return ((task, examine(task)) for task in tasks)
+    return _in_workers(sorted(tasks, key=lambda task: -task.size), workers)
+
+
+def file_finding(code: str, path: Path, message: str) -> Finding:
+    return Finding(code, catalogue.rule(code).severity, message, Span(path, None, 1, 1, 1, 1), "")
+
+
+def _examine(task: Task) -> Result:
+    # These load only now, since most runs find all they need in the cache.
+    from leakguard.source.document import UnreadableError, read_document
+    from leakguard.source.scanning import try_python_tree
+
+    if task.path.is_dir():
+        return Result((file_finding(UNREADABLE, task.path, "This folder cannot be listed."),))
+    try:
+        document = read_document(task.path, task.content)
+    except UnreadableError as error:
+        return Result((file_finding(UNREADABLE, task.path, f"Cannot read this file: {error}."),))
+    if not task.may_evaluate and all(try_python_tree(cell.code) for cell in document.cells):
+        return Result()
+
+    from leakguard.lint.analysis import analyse
+
+    analysis = analyse(document, task.root, task.declared, task.producers)
+    return Result(analysis.findings, analysis.dependencies)
+
+
+def _failure(task: Task, cause: str) -> Result:
+    message = f"leakguard failed on this file, so it was not checked ({cause})."
+    return Result((file_finding(INTERNAL_ERROR, task.path, message),), is_repeatable=False)
+
+
+def _in_workers(tasks: Sequence[Task], workers: int) -> Iterator[tuple[Task, Result]]:
+    """A dead worker breaks its pool. The task that may have killed it then runs alone."""
+    while tasks:
+        done = 0
+        for done, result in enumerate(_until_broken(tasks, workers), 1):
+            yield tasks[done - 1], result
+        for suspect in tasks[done : done + 1]:
+            alone = list(_until_broken([suspect], 1))
+            yield suspect, alone[0] if alone else _failure(suspect, "its process died")
+        tasks = tasks[done + 1 :]
+
+
+def _until_broken(tasks: Sequence[Task], workers: int) -> Iterator[Result]:
+    from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
+    from multiprocessing import get_context
+
+    with _safe_path():
+        pool = ProcessPoolExecutor(workers, get_context("spawn"), _prepare_worker)
+        try:
+            with suppress(BrokenExecutor):
+                yield from pool.map(examine, tasks)
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+
+@contextmanager
+def _safe_path() -> Iterator[None]:
+    """Keep new interpreters from importing a `random.py` of the user's in place of Python's."""
+    was_set = "PYTHONSAFEPATH" in os.environ
+    os.environ["PYTHONSAFEPATH"] = "1"
+    try:
+        yield
+    finally:
+        if not was_set:
+            del os.environ["PYTHONSAFEPATH"]
+
+
+def _prepare_worker() -> None:
+    import signal
+
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    collect_rarely()
+
+
+def collect_rarely() -> None:
+    """Syntax trees are large and free of cycles, so frequent collections walk them in vain."""
+    gc.set_threshold(100_000, 10, 10)

@@ -1,0 +1,184 @@
+"""Which files of a project import which, and which load the tables that others save."""
+
+import os
+import sys
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from functools import cache, cached_property
+from pathlib import Path
+
+from leakguard.lint.index import Index
+from leakguard.lint.outline import Outline
+from leakguard.lint.project import Project
+
+# A table's name says nothing about its origin where more files save it: nearby, or anywhere.
+_MAX_PRODUCERS = 4
+_MAX_NAMESAKES = 100
+
+
+class Links:
+    """They err on the side of too many, since a spare one costs only time."""
+
+    def __init__(self, project: Project, asked: set[Path], index: Index) -> None:
+        self._project = project
+        self._asked = asked
+        self._index = index
+        self._imported = cache(self._find_imported)
+        self._resolved = cache(self._resolve)
+        self._listed = cache(_names_in)
+        self._folders_up = cache(self._find_folders_up)
+
+    @cached_property
+    def files(self) -> set[Path]:
+        """The whole project or, if nothing marks one, the asked files' folders and those above."""
+        if self._project.marked:
+            return {*self._asked, *self._project.files(self._project.root)}
+        folders = {each for path in self._asked for each in self._folders_up(path.parent)}
+        near = (path for each in folders for path in self._project.files(each, recursive=False))
+        return {*self._asked, *near}
+
+    def affected(self) -> set[Path]:
+        """The asked files, and all that import them or load their output, however indirectly."""
+        return set(_reachable(self._asked, self._users.__getitem__))
+
+    def may_evaluate(self, path: Path) -> bool:
+        """Whether the file, or one that it relies on, has any word of training or scoring."""
+        return path in self._evaluating
+
+    def producers(self, path: Path) -> dict[str, list[Path]]:
+        """Who may save each table that the file loads, and each table that those load in turn."""
+        found = defaultdict(set)
+        for consumer in self._consumers_behind.get(path, ()):
+            for table, savers in self._suppliers[consumer].items():
+                found[table].update(savers)
+        others = {table: sorted(savers - {path}) for table, savers in sorted(found.items())}
+        return {table: savers for table, savers in others.items() if savers}
+
+    @cached_property
+    def _users(self) -> defaultdict[Path, list[Path]]:
+        users = defaultdict(list)
+        for path in _reachable(self.files, self._imported):
+            savers = (each for paths in self._suppliers.get(path, {}).values() for each in paths)
+            for used in {*self._imported(path), *savers}:
+                users[used].append(path)
+        return users
+
+    @cached_property
+    def _evaluating(self) -> set[Path]:
+        starts = [path for path in {*self.files, *self._users} if self._index[path].evaluates]
+        return set(_reachable(starts, self._users.__getitem__))
+
+    @cached_property
+    def _consumers_behind(self) -> dict[Path, list[Path]]:
+        """For each file, the files that it relies on, itself included, that load a saved table."""
+        behind = defaultdict(list)
+        for consumer in self._suppliers:
+            for user in _reachable([consumer], self._users.__getitem__):
+                behind[user].append(consumer)
+        return behind
+
+    @cached_property
+    def _suppliers(self) -> dict[Path, dict[str, list[Path]]]:
+        """For each file that loads a table which another saves: the table, and who saves it."""
+        # A path is often a constant, or an argument, in a module next door.
+        views = {
+            path: [self._index[each] for each in (path, *self._imported(path))]
+            for path in self.files
+        }
+        savers = defaultdict(list)
+        for path, view in views.items():
+            for table in _saved(view):
+                savers[table].append(path)
+        suppliers: defaultdict[Path, dict[str, list[Path]]] = defaultdict(dict)
+        for path, view in views.items():
+            for table in _loaded(view) & savers.keys():
+                if nearest := _nearest(path, savers[table]):
+                    suppliers[path][table] = nearest
+        return dict(suppliers)
+
+    def _find_imported(self, path: Path) -> set[Path]:
+        folder = path.parent
+        return {each for name in self._index[path].imports for each in self._resolved(name, folder)}
+
+    def _find_folders_up(self, folder: Path) -> list[Path]:
+        depth = len(folder.parts) - len(self._project.root.parts)
+        return [folder, *folder.parents[: max(depth, 0)]]
+
+    def _resolve(self, name: str, folder: Path) -> list[Path]:
+        """The module of a dotted name, with its packages: near the importer, or else anywhere."""
+        parts = name.lstrip(".").split(".")
+        if level := len(name) - len(name.lstrip(".")):
+            packages = [folder, *folder.parents][level - 1 : level]
+            return [each for package in packages for each in self._in_package(package, parts)]
+        for home in self._folders_up(folder):
+            if found := list(self._modules(home, parts)):
+                return found
+        homes = () if parts[0] in sys.stdlib_module_names else self._homes.get(parts[0], ())
+        return [each for home in homes for each in self._modules(home, parts)]
+
+    def _in_package(self, folder: Path, parts: list[str]) -> Iterator[Path]:
+        yield from self._modules(folder, ["__init__"])
+        yield from self._modules(folder, parts) if parts else ()
+
+    def _modules(self, folder: Path, parts: list[str]) -> Iterator[Path]:
+        names = self._listed(folder)
+        if f"{parts[0]}.py" in names:
+            yield folder / f"{parts[0]}.py"
+        if parts[0] in names:
+            yield from self._in_package(folder / parts[0], parts[1:])
+
+    @cached_property
+    def _homes(self) -> dict[str, set[Path]]:
+        """The folders that hold a module or package of each name, since `sys.path` may be any."""
+        homes = defaultdict(set)
+        for path in self.files:
+            if path.suffix == ".py":
+                homes[path.stem].add(path.parent)
+        for folder in {folder for folders in homes.values() for folder in folders}:
+            for package in self._folders_up(folder):
+                homes[package.name].add(package.parent)
+        return homes
+
+
+def _saved(view: list[Outline]) -> set[str]:
+    saved = {table for each in view for table in each.saves}
+    if any(each.saves_unnamed for each in view):
+        saved.update(table for each in view for table in each.tables if table not in each.loads)
+    return saved
+
+
+def _loaded(view: list[Outline]) -> set[str]:
+    return {
+        table
+        for each in view
+        for table in each.tables
+        if table in each.loads or table not in each.saves
+    }
+
+
+def _nearest(consumer: Path, savers: list[Path]) -> list[Path]:
+    if len(savers) > _MAX_NAMESAKES:
+        return []
+    others = [saver for saver in savers if saver != consumer]
+    if len(others) > _MAX_PRODUCERS:
+        shared = {each: len({*each.parents} & {*consumer.parents}) for each in others}
+        most = max(shared.values())
+        others = [each for each in others if shared[each] == most]
+    return others if len(others) <= _MAX_PRODUCERS else []
+
+
+def _reachable(starts: Iterable[Path], links: Callable[[Path], Iterable[Path]]) -> Iterator[Path]:
+    pending = list(starts)
+    seen = set(pending)
+    while pending:
+        yield (path := pending.pop())
+        fresh = set(links(path)) - seen
+        seen |= fresh
+        pending += fresh
+
+
+def _names_in(folder: Path) -> frozenset[str]:
+    try:
+        return frozenset(os.listdir(folder))
+    except OSError:
+        return frozenset()

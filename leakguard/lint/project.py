@@ -1,0 +1,174 @@
+"""Finds the project that a file belongs to, and the files of a project."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from leakguard.lint.settings import Settings, codes_of, read_table
+from leakguard.source.files import SUFFIXES
+
+if TYPE_CHECKING:
+    from pathspec import PathSpec
+
+NOT_SOURCE = frozenset({
+    ".eggs", ".git", ".hg", ".ipynb_checkpoints", ".leakguard_cache", ".mypy_cache", ".nox",
+    ".pixi", ".pytest_cache", ".quarto", ".ruff_cache", ".svn", ".tox", ".venv",
+    ".virtual_documents", "__pycache__", "__pypackages__", "_build", "dist", "node_modules",
+    "site-packages", "venv",
+})  # fmt: skip
+_ENVIRONMENT_MARKS = frozenset({"pyvenv.cfg", "conda-meta"})
+
+# The patterns of each .gitignore in force, outermost first, after the folder that holds it.
+Ignores = tuple[tuple[Path, tuple[str, ...]], ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Project:
+    """A root folder with its settings. It is `marked` by a repository or a pyproject.toml."""
+
+    root: Path
+    settings: Settings
+    marked: bool
+
+    @property
+    def baseline(self) -> Path | None:
+        return (self.root / self.settings.baseline).resolve() if self.settings.baseline else None
+
+    def excludes(self, path: Path, is_folder: bool = False) -> bool:
+        if not path.is_relative_to(self.root) or path == self.root:
+            return False
+        patterns = self.settings.exclude + self.settings.extend_exclude
+        is_excluded = bool(_verdict(patterns, self.root, path, is_folder))
+        return is_excluded or not NOT_SOURCE.isdisjoint(path.relative_to(self.root).parts)
+
+    def ignored_codes(self, path: Path) -> frozenset[str]:
+        """The rules that `per-file-ignores` turns off for a file."""
+        ignores = self.settings.per_file_ignores if path.is_relative_to(self.root) else {}
+        matching = (
+            selectors
+            for pattern, selectors in ignores.items()
+            if bool(_verdict((pattern.lstrip("!"),), self.root, path)) != pattern.startswith("!")
+        )
+        return frozenset().union(*map(codes_of, matching))
+
+    def files(self, folder: Path, recursive: bool = True) -> Iterator[Path]:
+        """The source files in a folder, and any folder that cannot be listed. It skips links."""
+        top = repository_of(folder) or self.root
+        above = [each for each in reversed(folder.parents) if each.is_relative_to(top)]
+        pending = [(folder, self._ignores_in(above))]
+        while pending:
+            current, ignores = pending.pop()
+            try:
+                entries = list(os.scandir(current))
+            except OSError:
+                yield current
+                continue
+            names = {entry.name for entry in entries}
+            if current != folder and names & _ENVIRONMENT_MARKS:
+                continue
+            ignores += self._ignores_in([current] if ".gitignore" in names else [])
+            for path, is_folder in self._wanted(current, entries, ignores):
+                if not is_folder:
+                    yield path
+                elif recursive:
+                    pending.append((path, ignores))
+
+    def _wanted(
+        self, folder: Path, entries: list[os.DirEntry[str]], ignores: Ignores
+    ) -> Iterator[tuple[Path, bool]]:
+        excluded = self.settings.exclude + self.settings.extend_exclude
+        if excluded and folder.is_relative_to(self.root):
+            ignores = (*ignores, (self.root, excluded))
+        for entry in entries:
+            is_folder = entry.is_dir(follow_symlinks=False)
+            is_source = entry.name.lower().endswith(SUFFIXES) and not entry.is_symlink()
+            if entry.name in NOT_SOURCE or not (is_folder or is_source):
+                continue
+            path = folder / entry.name
+            verdicts = (_verdict(lines, base, path, is_folder) for base, lines in reversed(ignores))
+            if not next((verdict for verdict in verdicts if verdict is not None), False):
+                yield path, is_folder
+
+    def _ignores_in(self, folders: Iterable[Path]) -> Ignores:
+        found = []
+        for folder in folders if self.settings.respect_gitignore else ():
+            with suppress(OSError):
+                text = (folder / ".gitignore").read_text(encoding="utf-8-sig", errors="replace")
+                found.append((folder, tuple(text.splitlines())))
+        return tuple(found)
+
+
+@dataclass
+class Projects:
+    """Gives each folder its project. `options` override settings, and go by the same names."""
+
+    options: Mapping[str, Any] = field(default_factory=dict)
+    config: Path | None = None
+    isolated: bool = False
+    _by_folder: dict[Path, Project] = field(default_factory=dict, init=False)
+    _by_root: dict[Path, Project] = field(default_factory=dict, init=False)
+
+    def of(self, folder: Path) -> Project:
+        if folder not in self._by_folder:
+            root, marked = self._root(folder)
+            if root not in self._by_root:
+                self._by_root[root] = Project(root, self._settings(root), marked)
+            self._by_folder[folder] = self._by_root[root]
+        return self._by_folder[folder]
+
+    def _root(self, folder: Path) -> tuple[Path, bool]:
+        """The nearest with settings, else the repository, a package, or the working folder."""
+        repository, packages = repository_of(folder), []
+        for each in (folder, *folder.parents):
+            if os.path.isfile(each / "pyproject.toml"):
+                if not (self.isolated or self.config) and _table_in(each) is not None:
+                    return each, True
+                packages.append(each)
+            if each == repository:
+                return each, True
+        if packages:
+            return packages[0], True
+        here = Path.cwd().resolve()
+        return (here if folder.is_relative_to(here) else folder), False
+
+    def _settings(self, root: Path) -> Settings:
+        source = self.config or root / "pyproject.toml"
+        table = read_table(source) if self.config else None if self.isolated else _table_in(root)
+        return Settings().updated(table or {}, str(source)).overridden(self.options)
+
+
+def repository_of(folder: Path) -> Path | None:
+    return next((each for each in (folder, *folder.parents) if os.path.exists(each / ".git")), None)
+
+
+def _table_in(folder: Path) -> Mapping[str, Any] | None:
+    path = folder / "pyproject.toml"
+    return read_table(path) if os.path.isfile(path) else None
+
+
+def _verdict(
+    lines: tuple[str, ...], base: Path, path: Path, is_folder: bool = False
+) -> bool | None:
+    """True if the patterns match the path, False if they take it back, None if they are silent."""
+    if not lines:
+        return None
+    relative = "/".join(path.parts[len(base.parts) :]) + "/" * is_folder
+    return _compiled(lines).check_file(relative).include
+
+
+@cache
+def _compiled(lines: tuple[str, ...]) -> "PathSpec[Any]":
+    from pathspec import GitIgnoreSpec
+
+    try:
+        return GitIgnoreSpec.from_lines(
+            line.removeprefix(".") if line.startswith("./") else line for line in lines
+        )
+    except ValueError:
+        # As in git, a malformed pattern matches nothing, and the others still count.
+        parts = [_compiled((line,)) for line in lines] if len(lines) > 1 else []
+        return GitIgnoreSpec([pattern for part in parts for pattern in part.patterns])

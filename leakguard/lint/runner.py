@@ -1,0 +1,223 @@
+"""Runs the analysis over the files that were asked for, and those that they affect."""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, Protocol, TypeVar
+
+from leakguard.findings import Finding, Label, Span
+from leakguard.lint.cache import FOLDER, Cache, digest_of
+from leakguard.lint.examining import Result, Task, examine, examine_all
+from leakguard.lint.ignores import Comment, unused_ignore
+from leakguard.lint.index import Index
+from leakguard.lint.links import Links
+from leakguard.lint.project import Project, Projects
+from leakguard.lint.settings import UNUSED_IGNORE
+from leakguard.source.files import SUFFIXES
+from leakguard.source.listing import Listing
+
+T = TypeVar("T")
+
+
+class Progress(Protocol):
+    def __call__(self, items: Iterable[T], length: int, label: str) -> Iterable[T]: ...
+
+
+def _silently(items: Iterable[T], length: int, label: str) -> Iterable[T]:
+    return items
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """`findings` has a cause once for each set of files that its path crosses, notes included.
+
+    `leaks` has those of each asked file when it runs as a program, so a mere helper has none.
+    """
+
+    findings: list[Finding]
+    asked: frozenset[Path]
+    leaks: dict[Path, set[Finding]]
+
+
+@dataclass(frozen=True)
+class Runner:
+    """How to check: under which settings, with what cache, in how many processes."""
+
+    projects: Projects = field(default_factory=Projects)
+    listing: Listing = field(default_factory=Listing)
+    use_comments: bool = True
+    use_cache: bool = True
+    cache_dir: Path | None = None
+    jobs: int = 1
+    progress: Progress = _silently
+
+    def run(self, paths: Iterable[Path]) -> Outcome:
+        runs = [_ProjectRun(self, project, asked) for project, asked in self._asked(paths).items()]
+        owners = {task.path: run for run in runs for task in run.pending()}
+        tasks = [run.tasks[path] for path, run in owners.items()]
+        for task, result in self.progress(examine_all(tasks, self.jobs), len(tasks), "Checking"):
+            owners[task.path].record(task, result)
+        found = [each for run in runs for each in run.finish()]
+        asked = frozenset(path for run in runs for path in run.asked)
+        leaks: dict[Path, set[Finding]] = {}
+        for path, finding in found:
+            if finding.is_leak and path in asked:
+                leaks.setdefault(path, set()).add(finding)
+        return Outcome(_distinct([finding for _, finding in found]), asked, leaks)
+
+    def project_of(self, path: Path) -> Project:
+        path = real_path(path)
+        return self.projects.of(path if os.path.isdir(path) else path.parent)
+
+    def _asked(self, paths: Iterable[Path]) -> dict[Project, set[Path]]:
+        asked = defaultdict(set)
+        for path in map(real_path, paths):
+            project, is_folder = self.project_of(path), os.path.isdir(path)
+            if project.settings.force_exclude and project.excludes(path, is_folder):
+                continue
+            if is_folder:
+                for file in project.files(path):
+                    owner = self.projects.of(file.parent)
+                    if owner is project or not owner.excludes(file):
+                        asked[owner].add(file)
+            elif path.suffix.lower() in ("", ".pyw", ".ipy", *SUFFIXES) or not os.path.isfile(path):
+                asked[project].add(path)
+        return asked
+
+
+def file_findings(path: Path) -> tuple[Finding, ...]:
+    """All findings of one file in its project, notes and ignored ones included. Writes nothing."""
+    runner, path = Runner(), real_path(path)
+    run = _ProjectRun(runner, runner.project_of(path), {path}, writes=False)
+    return examine(replace(run.task(path), may_evaluate=True)).findings
+
+
+def one_per_cause(findings: Iterable[Finding]) -> list[Finding]:
+    """Join the findings that one line causes in several files, keeping each file's path."""
+    joined: dict[object, Finding] = {}
+    for finding in findings:
+        first = joined.setdefault(_cause(finding), finding)
+        onward = tuple(dict.fromkeys(first.related + finding.related))
+        joined[_cause(finding)] = replace(first, related=onward)
+    return list(joined.values())
+
+
+def real_path(path: Path) -> Path:
+    return Path(os.path.realpath(path))
+
+
+class _ProjectRun:
+    """One project's share of a run."""
+
+    def __init__(
+        self, runner: Runner, project: Project, asked: set[Path], writes: bool = True
+    ) -> None:
+        folder = (runner.cache_dir or project.root / FOLDER) if runner.use_cache else None
+        self.runner = runner
+        self.project = project
+        self.asked = asked
+        self.cache = Cache(folder, writable=writes and not runner.listing.unsaved)
+        self.index = Index(project.root, runner.listing, self.cache)
+        self.links = Links(project, asked, self.index)
+        self.tasks: dict[Path, Task] = {}
+        self.findings: dict[Path, tuple[Finding, ...]] = {}
+
+    def task(self, path: Path) -> Task:
+        may_evaluate = self.links.may_evaluate(path)
+        producers = self.links.producers(path) if may_evaluate else {}
+        root, declared = self.project.root, self.project.settings.declared
+        content = self.runner.listing.unsaved.get(path)
+        return Task(path, root, declared, producers, may_evaluate, self.index[path].size, content)
+
+    def pending(self) -> Iterator[Task]:
+        """Take what the cache has, and yield the rest."""
+        for path in self.runner.progress(self.links.files, len(self.links.files), "Indexing"):
+            self.index[path]
+        # Other files' analyses read the saved file, so they say nothing about an unsaved one.
+        for path in self.asked if self.runner.listing.unsaved else self.links.affected():
+            task = self.tasks[path] = self.task(path)
+            if not task.may_evaluate and path not in self.asked:
+                continue
+            entry = self.cache.load(str(path))
+            if entry and entry["key"] == self._key(task, map(Path, entry["dependencies"])):
+                self.findings[path] = tuple(map(_finding, entry["findings"]))
+            else:
+                yield task
+
+    def record(self, task: Task, result: Result) -> None:
+        self.findings[task.path] = result.findings
+        if not self.runner.use_cache or not result.is_repeatable:
+            return
+        dependencies = sorted(result.dependencies, key=str)
+        key = self._key(task, dependencies)
+        if all(map(self.index.is_current, [task.path, *dependencies])):
+            findings = [_fields(finding) for finding in result.findings]
+            entry = {"key": key, "dependencies": dependencies, "findings": findings}
+            self.cache.store(str(task.path), entry)
+
+    def finish(self) -> list[tuple[Path, Finding]]:
+        """Each analysed file with its findings that touch an asked file and are not ignored."""
+        used: set[tuple[Path, Comment]] = set()
+        kept = []
+        for path in sorted(self.findings, key=str):
+            for finding in self.findings[path]:
+                comments = set(self._comments_on(finding))
+                used |= comments
+                if _files(finding) & self.asked and not (comments and self.runner.use_comments):
+                    kept.append((path, finding))
+        if UNUSED_IGNORE in self.project.settings.enabled:
+            kept += [(each.span.path, each) for each in self._unused_ignores(used)]
+        self.index.save()
+        return [(path, finding) for path, finding in kept if self._is_enabled(finding)]
+
+    def _key(self, task: Task, dependencies: Iterable[Path]) -> str:
+        contents = [self.index[path].digest for path in (task.path, *dependencies)]
+        return digest_of([contents, task.root, task.declared, task.producers, task.may_evaluate])
+
+    def _comments_on(self, finding: Finding) -> Iterator[tuple[Path, Comment]]:
+        for span in (step.span for step in finding.steps):
+            comments = self.index[span.path].comments
+            yield from ((span.path, each) for each in comments if each.covers(finding.code, span))
+
+    def _unused_ignores(self, used: set[tuple[Path, Comment]]) -> Iterator[Finding]:
+        for path in self.asked:
+            # What was not analysed may have needed its comments.
+            if not any(finding.is_about_input for finding in self.findings[path]):
+                unused = (each for each in self.index[path].comments if (path, each) not in used)
+                yield from (unused_ignore(path, comment) for comment in unused)
+
+    def _is_enabled(self, finding: Finding) -> bool:
+        ignored = (self.project.ignored_codes(path) for path in _files(finding))
+        return finding.code in self.project.settings.enabled.difference(*ignored)
+
+
+def _cause(finding: Finding) -> tuple[str, Span, str]:
+    return finding.code, finding.span, finding.message if finding.is_about_input else ""
+
+
+def _files(finding: Finding) -> frozenset[Path]:
+    return frozenset(step.span.path for step in finding.steps)
+
+
+def _distinct(findings: list[Finding]) -> list[Finding]:
+    def order(finding: Finding) -> tuple[str, int, int, int, str]:
+        span = finding.span
+        return str(span.path), span.cell or 0, span.row, span.column, finding.code
+
+    distinct = {(_cause(each), _files(each)): each for each in reversed(findings)}
+    return sorted(distinct.values(), key=order)
+
+
+def _fields(finding: Finding) -> dict[str, Any]:
+    related = [[label.message, vars(label.span)] for label in finding.related]
+    return vars(finding) | {"span": vars(finding.span), "related": related}
+
+
+def _finding(fields: dict[str, Any]) -> Finding:
+    def span(stored: dict[str, Any]) -> Span:
+        return Span(path=Path(stored.pop("path")), **stored)
+
+    related = tuple(Label(message, span(place)) for message, place in fields.pop("related"))
+    return Finding(span=span(fields.pop("span")), related=related, **fields)

@@ -1,0 +1,21 @@
+"""The output formats. Each is imported only when it is asked for."""
+
+from importlib import import_module
+
+from leakguard.report.review import Review
+
+FORMATS = {
+    "full": ("text", "full"),
+    "concise": ("text", "concise"),
+    "json": ("records", "findings_json"),
+    "sarif": ("sarif", "sarif"),
+    "github": ("hosts", "github"),
+    "gitlab": ("hosts", "gitlab"),
+    "markdown": ("markdown", "markdown"),
+    "html": ("html", "html"),
+}
+
+
+def render(review: Review, output_format: str) -> str:
+    module, function = FORMATS[output_format]
+    return str(getattr(import_module(f"{__package__}.{module}"), function)(review))

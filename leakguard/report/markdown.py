@@ -1,0 +1,105 @@
+"""A review as Markdown, for a pull-request comment or a job summary."""
+
+from collections.abc import Iterator
+
+from click import unstyle
+
+from leakguard.audits import Audit, Evaluation
+from leakguard.catalogue import rule
+from leakguard.report import gaps
+from leakguard.report.escaping import markdown_block, markdown_cell, markdown_code, markdown_text
+from leakguard.report.review import Review
+from leakguard.report.text import frame
+from leakguard.report.verdict import verdict
+
+# GitHub refuses a comment of more than 65,536 characters.
+MAX_LENGTH = 60_000
+
+
+def markdown(review: Review) -> str:
+    opening = verdict(review)
+    blocks = [
+        f"## leakguard: {opening.headline}\n\n{' '.join(map(markdown_text, opening.details))}",
+        *_table(review),
+        *(_evaluation(each, review) for each in gaps.evaluations(review)),
+        *(_finding(each, review) for each in gaps.ranked(review)),
+        *(block for audit in review.audits for block in _remarks(audit, review)),
+    ]
+    length = 0
+    for position, block in enumerate(blocks):
+        length += len(block) + 2
+        if length > MAX_LENGTH:
+            left = len(blocks) - position
+            blocks[position:] = [f"{left} more did not fit. The HTML report has them all."]
+            break
+    return "\n\n".join(block.rstrip() for block in blocks) + "\n"
+
+
+def _table(review: Review) -> Iterator[str]:
+    rows = [
+        [
+            review.place(each.span),
+            each.metric,
+            *(gaps.score(value, each) for value in (each.reported, each.leaky, each.honest)),
+            gaps.score(each.gap, each, "+"),
+            gaps.interval(each.gap_interval, each),
+            gaps.status(each),
+        ]
+        for each in gaps.evaluations(review)
+    ]
+    head = [
+        "| score at | metric | reported | leaky | honest | gap | its 95% interval | verdict |",
+        "| --- | --- | --: | --: | --: | --: | --- | --- |",
+    ]
+    if rows:
+        yield "\n".join(head + [f"| {' | '.join(map(markdown_cell, row))} |" for row in rows])
+
+
+def _evaluation(evaluation: Evaluation, review: Review) -> str:
+    def figure(value: float | None) -> str:
+        return gaps.score(value, evaluation, "+")
+
+    place = markdown_code(review.place(evaluation.span))
+    points = [
+        f"- {cause.code} at {markdown_code(review.place(cause.span))}: {rule(cause.code).summary}"
+        + ("" if cause.gap is None else f" Its share of the gap is **{figure(cause.gap)}**.")
+        for cause in evaluation.causes
+    ]
+    if evaluation.luck:
+        points.append(f"- Apart from the gap, the luck of the split is {figure(evaluation.luck)}.")
+    if evaluation.balance:
+        points.append(f"- Of the gap, {figure(evaluation.balance)} is the changed class balance.")
+    points += [
+        f"- By {markdown_text(each.metric)}: {gaps.number(each.leaky)} leaky, "
+        f"{gaps.number(each.honest)} honest."
+        for each in evaluation.companions
+    ]
+    title = f"### The {markdown_text(evaluation.metric)} at {place}: {gaps.status(evaluation)}"
+    return f"{title}\n\n{markdown_text(gaps.explanation(evaluation))}\n\n" + "\n".join(points)
+
+
+def _finding(item: gaps.Ranked, review: Review) -> str:
+    finding, page = item.finding, rule(item.finding.code)
+    cost = ""
+    if item.evaluation:
+        gap = gaps.score(item.gap, item.evaluation, "+")
+        cost = f" Measured gap: **{gap}** in {markdown_text(item.evaluation.metric)}."
+    parts = [
+        f"### {finding.code} {page.name} at {markdown_code(review.place(finding.span))}",
+        f"**{finding.severity.capitalize()}:** {markdown_text(finding.message)}{cost}",
+        markdown_block(unstyle(frame(finding.steps, review))),
+        f"**Fix:** {page.fix}{' `leakguard fix` can do this.' * finding.fixable}",
+    ]
+    return "\n\n".join(parts)
+
+
+def _remarks(audit: Audit, review: Review) -> Iterator[str]:
+    for title, remarks in gaps.remarks(audit).items():
+        points = (
+            f"- {markdown_code(review.place(each.span))}: {markdown_text(each.message)}"
+            for each in remarks
+        )
+        yield f"### {title}\n\n" + "\n".join(points)
+    again = f" Reproduce it with {markdown_code(audit.command)}." if audit.command else ""
+    name = markdown_code(review.name(audit.path))
+    yield f"The audit of {name} used seed {audit.seed} and up to {audit.repeats} repeats.{again}"

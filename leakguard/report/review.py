@@ -1,0 +1,85 @@
+"""What every format renders: the findings of a run, and any audits beside them."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+from leakguard.audits import Audit
+from leakguard.findings import SEVERITIES, Finding, Span
+from leakguard.lint.baseline import entry_of
+from leakguard.lint.cache import digest_of
+from leakguard.lint.project import repository_of
+from leakguard.source.listing import Listing
+
+
+@dataclass(frozen=True)
+class Review:
+    """`known` counts the findings that a baseline or base branch hides, `hidden_notes` the notes.
+
+    `files` were checked, and `leaky` are those of them that leak when run.
+    """
+
+    findings: tuple[Finding, ...] = ()
+    files: frozenset[Path] = frozenset()
+    leaky: frozenset[Path] = frozenset()
+    hidden_notes: int = 0
+    known: int = 0
+    fail_on: str = "warning"
+    audits: tuple[Audit, ...] = ()
+    listing: Listing = field(default_factory=Listing)
+    folder: Path = field(default_factory=lambda: Path.cwd().resolve())
+
+    @property
+    def fails(self) -> bool:
+        failing = SEVERITIES[[*map(str, SEVERITIES)].index(self.fail_on) :]
+        is_inflated = any(audit.exit_code == 1 for audit in self.audits)
+        return is_inflated or any(finding.severity in failing for finding in self.findings)
+
+    @cached_property
+    def repository(self) -> Path:
+        """The folder that a code host's paths start from."""
+        return repository_of(self.folder) or self.folder
+
+    def name(self, path: Path, start: Path | None = None) -> str:
+        start = start or self.folder
+        return (path.relative_to(start) if path.is_relative_to(start) else path).as_posix()
+
+    def place(self, span: Span) -> str:
+        """As ruff writes it: `train.py:10:8`, or `train.ipynb:cell 5:3:1`."""
+        cell = f"cell {span.cell}:" if span.cell else ""
+        return f"{self.name(span.path)}:{cell}{span.row}:{span.column}"
+
+    def fingerprints(self) -> list[str]:
+        """One for each finding, all different, and the same after its lines have moved."""
+        seen: Counter[str] = Counter()
+        fingerprints = []
+        for finding in self.findings:
+            entry = entry_of(finding, self.repository, self.listing)
+            identity = digest_of([entry.path, entry.code, entry.cause])[:16]
+            seen[identity] += 1
+            fingerprints.append(f"{identity}:{seen[identity]}")
+        return fingerprints
+
+    def tally(self) -> str:
+        """Such as "2 errors and 1 warning"."""
+        counts = Counter(finding.severity for finding in self.findings)
+        return listed([counted(counts[each], each) for each in SEVERITIES[::-1] if counts[each]])
+
+    def asides(self) -> list[str]:
+        """A sentence for each thing that the findings alone do not tell."""
+        fixable = sum(finding.fixable for finding in self.findings)
+        sentences = {
+            f"[*] {fixable} fixable with `leakguard fix`.": fixable,
+            f"{counted(self.known, 'known finding')} not shown.": self.known,
+            f"{counted(self.hidden_notes, 'note')} not shown (use `--notes`).": self.hidden_notes,
+        }
+        return [sentence for sentence, count in sentences.items() if count]
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def listed(items: list[str]) -> str:
+    return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
