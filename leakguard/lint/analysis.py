@@ -1,17 +1,35 @@
-"""Finds the leaks in one document."""
+"""Finds the leaks in one document: interpret it, check the events, and locate each cause."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+import sys
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from leakguard.findings import Finding
+import libcst as cst
+
+from leakguard import catalogue
+from leakguard.findings import Finding, Label, Span
+from leakguard.flow.events import Site, Unit
+from leakguard.flow.interpreter import interpret
+from leakguard.flow.project import Project, parse
 from leakguard.knowledge import Declared
-from leakguard.source.document import Document
+from leakguard.lint.checks import CHECKS
+from leakguard.lint.checks.evidence import Evidence, Leak
+from leakguard.source.document import Cell, Document
+from leakguard.source.parsing import ParseError
+from leakguard.source.positions import locate
+
+MAX_SCORES = 8
+# The parser's limits keep a tree far shallower than this, even under the deepest calls.
+RECURSION_LIMIT = 200_000
+NOTHING_DECLARED = Declared()
 
 
 @dataclass(frozen=True)
 class Analysis:
-    """A document's findings, and every other file that they depend on."""
+    """A document's findings, and every other file that they depend on, whether or not it exists."""
 
     findings: tuple[Finding, ...]
     dependencies: frozenset[Path]
@@ -20,7 +38,83 @@ class Analysis:
 def analyse(
     document: Document,
     root: Path,
-    declared: Declared = Declared(),
+    declared: Declared = NOTHING_DECLARED,
     producers: Mapping[str, Sequence[Path]] = {},
 ) -> Analysis:
-    return Analysis((), frozenset())
+    """Imports are looked up in the document's folder and under `root`.
+
+    `producers` maps a data file's base name to the project's files that may write it.
+    """
+    document = replace(document, path=document.path.absolute())
+    project = Project(root.absolute(), producers)
+    with _deep_recursion():
+        units, errors = parse(document)
+        evidence = [Evidence(trace, declared) for trace in interpret(units, project, declared)]
+        leaks = [leak for each in evidence for check in CHECKS for leak in check(each)]
+        findings = _findings(_by_cause(leaks, document.path))
+    findings += [_syntax_error(document.path, cell, error) for cell, error in errors]
+    findings.sort(key=lambda f: (f.span.path, f.span.cell or 0, f.span.row, f.span.column, f.code))
+    return Analysis(tuple(findings), frozenset(project.consulted - {document.path}))
+
+
+@contextmanager
+def _deep_recursion() -> Iterator[None]:
+    limit = sys.getrecursionlimit()
+    sys.setrecursionlimit(max(limit, RECURSION_LIMIT))
+    try:
+        yield
+    finally:
+        sys.setrecursionlimit(limit)
+
+
+def _is_note(leak: Leak) -> bool:
+    return leak.is_note or catalogue.rule(leak.code).severity == "note"
+
+
+def _by_cause(leaks: Iterable[Leak], path: Path) -> list[list[Leak]]:
+    """One group for each place and family, of the gravest kind of leak that was found there."""
+    groups: dict[tuple[Site, str], list[Leak]] = defaultdict(list)
+    for leak in leaks:
+        if any(site and site.unit.path == path for site in (leak.site, leak.split, leak.score)):
+            groups[leak.site, catalogue.rule(leak.code).family].append(leak)
+    causes = []
+    for group in groups.values():
+        grave = [leak for leak in group if not _is_note(leak)] or group
+        grave.sort(key=lambda leak: catalogue.rule(leak.code).severity != "error")
+        by_score = {leak.score: leak for leak in reversed(grave)}
+        causes.append(
+            [by_score[site] for site in dict.fromkeys(x.score for x in grave)][:MAX_SCORES]
+        )
+    return causes
+
+
+def _findings(causes: list[list[Leak]]) -> list[Finding]:
+    spans = _spans(
+        s for cause in causes for leak in cause for s in (leak.site, leak.split, leak.score) if s
+    )
+    findings = []
+    for first, *others in causes:
+        related = [Label("split here", spans[first.split])] if first.split else []
+        related += [Label("scored here", spans[leak.score]) for leak in (first, *others)]
+        severity = "note" if first.is_note else catalogue.rule(first.code).severity
+        span = spans[first.site]
+        findings.append(
+            Finding(first.code, severity, first.message, span, first.label, tuple(related))
+        )
+    return findings
+
+
+def _spans(sites: Iterable[Site]) -> dict[Site, Span]:
+    nodes: dict[Unit, list[cst.CSTNode]] = defaultdict(list)
+    for unit, node in sites:
+        nodes[unit].append(node)
+    return {
+        Site(unit, node): span
+        for unit, wanted in nodes.items()
+        for node, span in locate(unit.path, unit.cell, unit.tree, wanted).items()
+    }
+
+
+def _syntax_error(path: Path, cell: Cell, error: ParseError) -> Finding:
+    span = Span(path, cell.number, error.row, error.column, error.row, error.column + 1)
+    return Finding("LG002", "error", f"Cannot parse this code: {error.message}", span, "here")

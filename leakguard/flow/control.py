@@ -1,0 +1,213 @@
+"""Branches and loops. A loop over a short, known list is unrolled; any other runs once."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from enum import Enum, auto
+from typing import TYPE_CHECKING
+
+import libcst as cst
+
+from leakguard.flow.events import (
+    NO_MARKS,
+    Choose,
+    Chooser,
+    Evaluate,
+    Learn,
+    Marks,
+    among,
+    only,
+)
+from leakguard.flow.library import containers, scores
+from leakguard.flow.library.operators import truth
+from leakguard.flow.state import Write
+from leakguard.flow.values import Const, Data, Form, Items, Scope, Value, marked, marks_of
+
+if TYPE_CHECKING:
+    from leakguard.flow.interpreter import Interpreter
+
+MAX_UNROLLED = 24
+MAX_ROUNDS = 64
+
+
+class Exit(Enum):
+    """How a block ends, if not by running to its end."""
+
+    LOOP = auto()
+    FUNCTION = auto()
+
+
+Arm = Callable[[], Exit | None]
+
+
+def choice_in(run: Interpreter, node: cst.CSTNode, test: Value) -> Marks:
+    """The choice that a test makes, if it compares a score with a rival or the best so far."""
+    if isinstance(test, Data) and test.form is Form.RANKED and (run.loops or test.text):
+        return scores.choose(run, run.site(node), "the comparison", test.marks, Chooser.COMPARISON)
+    return NO_MARKS
+
+
+@contextmanager
+def _depending_on(run: Interpreter, marks: Marks) -> Iterator[None]:
+    outer = run.conditions
+    run.conditions = outer | marks if marks else outer
+    try:
+        yield
+    finally:
+        run.conditions = outer
+
+
+def if_statement(run: Interpreter, node: cst.If) -> Exit | None:
+    arms: list[Arm] = []
+    marks = NO_MARKS
+    tentative: list[Choose] = []
+    link: cst.If | cst.Else | None = node
+    while isinstance(link, cst.If):
+        test = run.evaluate(link.test)
+        known = None if _may_change(run, link) else truth(test)
+        if known is None:
+            chosen = choice_in(run, link.test, test)
+            tentative += among(chosen, Choose) if isinstance(test, Data) and not test.text else []
+            marks |= chosen or only(marks_of(test), Choose, Learn, Evaluate)
+        if known is not False:
+            arms.append(lambda body=link.body: run.execute(body))  # type: ignore[misc]
+        if known:
+            break
+        link = link.orelse
+    else:
+        arms.append(lambda: run.execute(link.body) if link else None)
+    with _depending_on(run, marks):
+        return branch(run, arms, tentative)
+
+
+def _may_change(run: Interpreter, node: cst.If) -> bool:
+    """`if best is None: ... elif score > best:` takes its first arm in the first round only."""
+    if not run.repeats() or not isinstance(node.orelse, cst.If):
+        return False
+    test = node.test
+    return isinstance(test, cst.Comparison) and isinstance(test.comparisons[0].operator, cst.Is)
+
+
+def branch(run: Interpreter, arms: Sequence[Arm], tentative: Sequence[Choose] = ()) -> Exit | None:
+    """Run each arm from the same state, and join what they leave."""
+    if len(arms) == 1:
+        return arms[0]()
+    outcomes = [run.attempt(arm) for arm in arms]
+    for choice in tentative:
+        if not any(_keeps_score(choice, writes) for _, writes in outcomes):
+            choice.scores = ()
+    local = run.frame.scope.variables
+    going_on = [writes for exit, writes in outcomes if exit is not Exit.FUNCTION]
+    for exit, writes in outcomes:
+        if exit is Exit.FUNCTION and (lasting := [w for w in writes if w[0] is not local]):
+            going_on.append(
+                lasting + [w for w in (going_on[0] if going_on else []) if w[0] is local]
+            )
+    run.merge(going_on)
+    exits = {exit for exit, _ in outcomes}
+    return None if None in exits else Exit.LOOP if Exit.LOOP in exits else Exit.FUNCTION
+
+
+def _keeps_score(choice: Choose, writes: list[Write]) -> bool:
+    """A test against a tolerance chooses nothing. One against the best so far stores the score."""
+    return any(not marks_of(value).isdisjoint(choice.scores) for _, _, value in writes)
+
+
+def match_statement(run: Interpreter, node: cst.Match) -> Exit | None:
+    run.evaluate(node.subject)
+    return branch(
+        run, [lambda case=case: run.execute(case.body) for case in node.cases] + [lambda: None]
+    )  # type: ignore[misc]
+
+
+def try_statement(run: Interpreter, node: cst.Try | cst.TryStar) -> Exit | None:
+    """The path on which nothing goes wrong."""
+    exit = run.execute(node.body)
+    if node.orelse and exit is None:
+        exit = run.execute(node.orelse.body)
+    return (run.execute(node.finalbody.body) if node.finalbody else None) or exit
+
+
+def break_statement(run: Interpreter, node: cst.Break) -> Exit:
+    """Leaving a loop because of a choice stops the training of the models that it compared."""
+    for choice in among(run.conditions, Choose):
+        if choice.loops[-1:] == run.loops[-1:]:
+            for score in choice.scores:
+                if score.prediction.model.role == "network":
+                    score.prediction.model.learnt |= {choice}
+                    choice.chooser = Chooser.STOPPING
+    return Exit.LOOP
+
+
+def while_statement(run: Interpreter, node: cst.While) -> None:
+    with run.looping():
+        run.evaluate(node.test)
+        run.execute(node.body)
+
+
+def for_statement(run: Interpreter, node: cst.For) -> None:
+    iterable = run.evaluate(node.iter)
+    for value in _rounds(run, node.iter, iterable):
+        run.assign(node.target, value)
+        run.execute(node.body)
+    if node.orelse:
+        branch(run, [lambda: run.execute(node.orelse.body), lambda: None])  # type: ignore[union-attr]
+
+
+def _rounds(
+    run: Interpreter, node: cst.CSTNode, iterable: Value, cheap: bool = False
+) -> Iterator[Value]:
+    """The values to run a loop's body with."""
+    items = containers.as_items(iterable)
+    if items is not None and _is_worth_unrolling(run, items, cheap):
+        outer, marks = run.rounds, only(items.marks, Learn, Choose)
+        run.rounds *= max(len(items.members()), 1)
+        with run.looping(unrolled=True), _depending_on(run, marks):
+            yield from [marked(item, only(marks, Choose)) for item in items.items]
+        if items.rest:
+            with run.looping():
+                yield marked(items.rest, marks)
+        run.rounds = outer
+    else:
+        with run.looping():
+            yield containers.element(run, run.site(node), iterable)
+
+
+def _is_worth_unrolling(run: Interpreter, items: Items, cheap: bool) -> bool:
+    if (
+        cheap
+        and items.form is Form.OTHER_COLUMN
+        or cheap
+        and all(isinstance(i, Const) and isinstance(i.value, str) for i in items.items)
+        and items.items
+    ):
+        return run.rounds <= MAX_UNROLLED
+    count = len(items.items)
+    if items.rest or items.form is Form.OTHER_COLUMN or not count or not run.has_fuel:
+        return False
+    if count > MAX_UNROLLED or count * run.rounds > MAX_ROUNDS:
+        return False
+    return not all(isinstance(i, Const) and type(i.value) in (int, float) for i in items.items)
+
+
+def comprehend(
+    run: Interpreter, node: cst.CompFor, add: Callable[[bool], None], is_sure: bool = True
+) -> None:
+    """Run a comprehension. `add` is told whether its member is sure to pass the filters."""
+    outer = run.frame.scope
+    iterable = run.evaluate(node.iter)
+    run.frame.scope = Scope(outer)
+    for value in _rounds(run, node.iter, iterable, cheap=True):
+        run.assign(node.target, value)
+        tests = [run.evaluate(condition.test) for condition in node.ifs]
+        outcomes = [truth(test) for test in tests]
+        if False in outcomes:
+            continue
+        sure = is_sure and None not in outcomes
+        with _depending_on(run, only(marks_of(Items(tests)), Learn, Choose)):
+            if node.inner_for_in:
+                comprehend(run, node.inner_for_in, add, sure)
+            else:
+                add(sure)
+    run.frame.scope = outer

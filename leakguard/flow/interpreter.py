@@ -1,0 +1,326 @@
+"""Runs a file abstractly, and then each of its functions that nothing called."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import libcst as cst
+
+from leakguard.flow import definitions, imports, names, statements
+from leakguard.flow.control import Exit
+from leakguard.flow.events import NO_MARKS, Marks, Site, Trace, Unit
+from leakguard.flow.expressions import EXPRESSIONS
+from leakguard.flow.library import dispatch, estimators, frames, scores
+from leakguard.flow.project import Project
+from leakguard.flow.state import Call, State
+from leakguard.flow.statements import STATEMENTS
+from leakguard.flow.values import (
+    Class,
+    Const,
+    Data,
+    External,
+    Function,
+    Imported,
+    Instance,
+    Items,
+    Module,
+    Partial,
+    Scope,
+    Table,
+    Value,
+    as_data,
+)
+from leakguard.knowledge import Declared
+
+MAX_DEPTH = 24
+MAX_CALLS = 40
+# Statements that a run may execute, for each line that it has read and in any case.
+FUEL_PER_LINE, BASE_FUEL = 20, 5000
+
+
+@dataclass(slots=True)
+class Frame:
+    """A running module, class body or function. A class body's methods close over `closure`."""
+
+    scope: Scope
+    unit: Unit
+    depth: int = 0
+    conditions: Marks = NO_MARKS
+    function: Function | None = None
+    closure: Scope | None = None
+    returned: list[Value] = field(default_factory=list)
+    yielded: Items | None = None
+
+
+@dataclass(eq=False, slots=True)
+class Super(Value):
+    instance: Instance
+    above: Class
+
+
+def interpret(units: Sequence[Unit], project: Project, declared: Declared) -> list[Trace]:
+    """The trace of a file, then one for each function or class that only other files could use."""
+    if not units:
+        return []
+    run = Interpreter(units[0], project, declared)
+    module = run.modules[units[0].path] = Module(units[0].path)
+    run.run_module(module, units, "__main__")
+    traces = [Trace(run.events, run.names)]
+    entries: dict[cst.CSTNode, Trace] = {}
+    # A file's last functions tend to call its first, which then need no run of their own.
+    for node, defined in reversed(list(run.defined.items())):
+        if run.is_unused(defined, module.path):
+            run.events = []
+            run.run_unused(defined)
+            entries[node] = Trace(run.events, run.names)
+    return traces + [trace for node, trace in entries.items() if node not in run.called]
+
+
+class Interpreter(State):
+    def __init__(self, unit: Unit, project: Project, declared: Declared) -> None:
+        super().__init__(declared)
+        self.project = project
+        self.frame = Frame(Scope(), unit)
+        self.modules: dict[Path, Module] = {}
+        self.defined: dict[cst.CSTNode, Function | Class] = {}
+        self.called: set[cst.CSTNode] = set()
+        self.rounds = 1
+        self._fuel = BASE_FUEL
+        self._stack: list[cst.CSTNode | None] = []
+        self._calls = Counter[cst.CSTNode]()
+
+    @property
+    def has_fuel(self) -> bool:
+        """Once it is spent, no call is followed and no loop is unrolled."""
+        return self._fuel > 0
+
+    def site(self, node: cst.CSTNode) -> Site:
+        return Site(self.frame.unit, node)
+
+    def evaluate(self, node: cst.CSTNode) -> Value:
+        handler = EXPRESSIONS.get(type(node))
+        return handler(self, node) if handler else Data()
+
+    def execute(self, node: cst.CSTNode) -> Exit | None:
+        self._fuel -= 1
+        handler = STATEMENTS.get(type(node))
+        return handler(self, node) if handler else None
+
+    def assign(self, target: cst.BaseExpression, value: Value) -> None:
+        statements.assign(self, target, value)
+
+    @contextmanager
+    def entering(
+        self,
+        scope: Scope,
+        unit: Unit,
+        function: Function | None = None,
+        closure: Scope | None = None,
+    ) -> Iterator[Frame]:
+        outer = self.frame
+        self.frame = Frame(scope, unit, len(self.loops), self.conditions, function, closure)
+        self._stack.append(function.node if function else None)
+        try:
+            yield self.frame
+        finally:
+            self.frame = outer
+            self._stack.pop()
+
+    def run_module(self, module: Module, units: Sequence[Unit], name: str) -> None:
+        module.scope = Scope(variables={"__name__": Const(name)})
+        for unit in units:
+            self._fuel += FUEL_PER_LINE * unit.cell.code.count("\n")
+            with self.entering(module.scope, unit):
+                for statement in unit.tree.body:
+                    self.execute(statement)
+
+    def _run_apart(self, module: Module, name: str) -> None:
+        """Run another file. Its scores are its own affair, and no branch takes its names back."""
+        outer = self.events, self.loops, self.conditions, self._journal
+        self.events, self.loops, self.conditions, self._journal = [], (), NO_MARKS, None
+        self.run_module(module, self.project.units(module.path), name)
+        self.events, self.loops, self.conditions, self._journal = outer
+
+    def produce(self, file: str) -> None:
+        for path in self.project.producers.get(file, ()):
+            if path not in self.modules and len(self._stack) < MAX_DEPTH:
+                self.modules[path] = Module(path)
+                self._run_apart(self.modules[path], "__main__")
+
+    def lookup(self, name: str) -> Value:
+        scope: Scope | None = self.frame.scope
+        while scope:
+            if found := scope.variables.get(name) or (
+                scope.star_imports and self._starred(scope, name)
+            ):
+                return (
+                    self.attribute(found.module, found.name) if type(found) is Imported else found
+                )
+            scope = scope.parent
+        if names.is_table(name):
+            return definitions.unknown_argument(self, name, key=name)
+        return External(name)
+
+    def _starred(self, scope: Scope, name: str, depth: int = 0) -> Value | None:
+        for origin in reversed(scope.star_imports):
+            if (
+                isinstance(origin, Module)
+                and depth < 3
+                and name not in dispatch.containers.BUILTINS
+            ):
+                inner = self._scope_of(origin)
+                if found := inner.variables.get(name) or self._starred(inner, name, depth + 1):
+                    return found
+        return None
+
+    def _scope_of(self, module: Module) -> Scope:
+        if module.scope is None and len(self._stack) < 2 * MAX_DEPTH:
+            self._run_apart(module, module.path.stem)
+        return module.scope or Scope()
+
+    def _module_attribute(self, module: Module, name: str) -> Value:
+        for _ in range(MAX_DEPTH):
+            scope = self._scope_of(module)
+            found = scope.variables.get(name) or self._starred(scope, name)
+            if not isinstance(found, Imported) or found.module is module:
+                break
+            module, name = found.module, found.name
+        if found and not isinstance(found, Imported):
+            return found
+        is_package = module.path.name == "__init__.py"
+        inner = imports.find(self, module.path.parent, [name]) if is_package else None
+        return inner or External(f".{name}")
+
+    def attribute(self, owner: Value, name: str, node: cst.CSTNode | None = None) -> Value:
+        if isinstance(owner, External):
+            return External(f"{owner.name}.{name}"[:200])
+        if isinstance(owner, Module):
+            return self._module_attribute(owner, name)
+        site = self.site(node or self.frame.unit.tree)
+        if found := self._own_attribute(owner, name):
+            if isinstance(found, Partial) and isinstance(found.function, Function):
+                if found.function.decorators & {"property", "cached_property"}:
+                    return self.invoke(found, Call(self, site, name, []))
+            return found
+        if isinstance(owner, Instance) and owner.base.estimator is None:
+            return definitions.unknown_argument(self, name, key=(owner.base.symbol, name))
+        if isinstance(owner, Table) and name == "get":
+            return Partial(External("leakguard.getitem"), [owner])
+        if isinstance(owner, Items) and name == "values":
+            return owner
+        data = owner.base if isinstance(owner, Instance) else as_data(owner)
+        return (
+            data.estimator
+            and estimators.attribute(self, data, name)
+            or frames.attribute(self, site, data, name)
+        )
+
+    def _own_attribute(self, owner: Value, name: str) -> Value | None:
+        """An attribute that the project's code defined."""
+        if isinstance(owner, Data):
+            return owner.attributes and owner.attributes.get(name) or None
+        if isinstance(owner, Instance):
+            found = owner.of.find(name)
+            return owner.attributes.get(name) or (found and definitions.bind(found, owner))
+        if isinstance(owner, Super):
+            found = owner.above.find(name, inherited=True)
+            return found and definitions.bind(found, owner.instance)
+        if isinstance(owner, Class):
+            found = owner.find(name)
+            return found and definitions.bind(found, owner)
+        return None
+
+    def invoke_method(self, receiver: Value, call: Call) -> Value:
+        if isinstance(receiver, (External, Module)):
+            return self.invoke(self.attribute(receiver, call.name), call)
+        role = receiver.base.estimator if isinstance(receiver, Instance) else None
+        is_modelled = role and (call.name == "forward" or role.role != "network")
+        if not is_modelled and (method := self._own_attribute(receiver, call.name)):
+            return self.invoke(method, call)
+        if isinstance(receiver, Super):
+            return (
+                Data() if call.name == "__init__" else dispatch.call_method(receiver.instance, call)
+            )
+        if (
+            isinstance(receiver, Instance)
+            and call.name == "fit_transform"
+            and receiver.of.find("fit")
+        ):
+            self.invoke_method(receiver, call.onward("fit", *call.args))
+            return self.invoke_method(receiver, call.onward("transform", *call.args[:1]))
+        return dispatch.call_method(receiver, call)
+
+    def invoke(self, callee: Value, call: Call) -> Value:
+        if isinstance(callee, External):
+            return (
+                self._super()
+                if callee.name == "super"
+                else dispatch.call_function(callee.name, call)
+            )
+        if isinstance(callee, Partial):
+            call.args, call.kwargs = [*callee.args, *call.args], callee.kwargs | call.kwargs
+            return self.invoke(callee.function, call)
+        if isinstance(callee, (Function, Class)):
+            if role := dispatch.declared_role(self.declared, "", callee.name):
+                call.name = callee.name
+                return dispatch.by_role(role, call) or Data()
+            if isinstance(callee, Class):
+                return definitions.instantiate(self, callee, call)
+            return self._follow(callee, call)
+        if isinstance(callee, Instance) and not callee.base.estimator:
+            if isinstance(method := callee.of.find("__call__"), Function):
+                return self.invoke(Partial(method, [callee]), call)
+        return dispatch.call_object(callee, call)
+
+    def _super(self) -> Value:
+        function = self.frame.function
+        instance = next(iter(self.frame.scope.variables.values()), None)
+        if function and function.owner and isinstance(instance, Instance):
+            return Super(instance, function.owner)
+        return Data()
+
+    def _follow(self, function: Function, call: Call) -> Value:
+        node = function.node
+        self.called.add(node)
+        self._calls[node] += 1
+        spent = not self.has_fuel or self._calls[node] > MAX_CALLS
+        if spent or node in self._stack or len(self._stack) > MAX_DEPTH:
+            return dispatch.unknown_call(call)
+        result = definitions.call_function(self, function, call)
+        if names.is_augmenting(function.name) and isinstance(result, Data):
+            return dispatch.augmented(call, result)
+        return result
+
+    def is_unused(self, defined: Function | Class, path: Path) -> bool:
+        functions = [defined] if isinstance(defined, Function) else _methods(defined)
+        return any(f.unit.path == path and f.node not in self.called for f in functions)
+
+    def run_unused(self, defined: Function | Class) -> None:
+        """Call a function, or the methods of a class in turn, with unknown arguments."""
+        self._calls.clear()
+        if isinstance(defined, Function):
+            self._run_with_unknowns(defined, [])
+        elif not any(method.node in self.called for method in _methods(defined)):
+            instance = Instance(defined, {}, Data())
+            initialiser = defined.find("__init__")
+            methods = [initialiser] if isinstance(initialiser, Function) else []
+            for method in methods + [m for m in _methods(defined) if m is not initialiser]:
+                if method.node not in self.called or method is initialiser:
+                    bound = definitions.bind(method, instance)
+                    self._run_with_unknowns(
+                        method, bound.args if isinstance(bound, Partial) else []
+                    )
+
+    def _run_with_unknowns(self, function: Function, args: list[Value]) -> None:
+        site = Site(function.unit, function.node)
+        result = definitions.call_function(
+            self, function, Call(self, site, function.name, args), True
+        )
+        if isinstance(function.node, cst.FunctionDef):
+            scores.show(self, Site(function.unit, function.node.name), [result])
+
+
+def _methods(of: Class) -> list[Function]:
+    return [value for value in of.attributes.values() if isinstance(value, Function)]

@@ -1,0 +1,1 @@
+"""What operators, built-ins and libraries do to abstract values."""

@@ -1,0 +1,417 @@
+"""Lists, dicts, iteration and Python's built-in functions."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from leakguard.flow.events import Choose, Evaluate, Learn, Site, among, only, without
+from leakguard.flow.library import files, frames, indexing, scores, splitting, statistics
+from leakguard.flow.library.derive import derive
+from leakguard.flow.library.indexing import Key
+from leakguard.flow.library.operators import join_rest
+from leakguard.flow.library.stacking import append
+from leakguard.flow.rows import By
+from leakguard.flow.state import Call, State
+from leakguard.flow.values import (
+    NONE,
+    Const,
+    Data,
+    Form,
+    Items,
+    Slice,
+    Table,
+    Value,
+    all_marks,
+    as_data,
+    constant,
+    join_all,
+    marked,
+    marks_of,
+    symbol_of,
+)
+
+
+def as_items(value: Value) -> Items | None:
+    """The members of a list, or the keys of a dict."""
+    if isinstance(value, Table):
+        keys: list[Value] = [Const(key) for key in value.entries]  # type: ignore[arg-type]
+        return Items(keys, value.other_keys or (value.rest and Data()))
+    return value if isinstance(value, Items) else None
+
+
+def element(state: State, site: Site, value: Value) -> Value:
+    """One value that stands for each that the innermost loop goes through."""
+    loop = state.loops[-1] if state.loops else None
+    if isinstance(value, Zipped):
+        return Items([element(state, site, part) for part in value.parts])
+    if (items := as_items(value)) is not None:
+        member = join_all(items.members())
+        member = Data() if isinstance(member, Const) else member
+        if loop:
+            loop.splits |= _fold_keys(member)
+            loop.over_rows |= bool(items.collected) and not loop.splits
+        return marked(member, only(items.marks, Learn, Choose))
+    data = as_data(value)
+    if data.estimator and data.estimator.role in splitting.SPLITTERS:
+        return element(state, site, splitting.old_style_folds(Call(state, site, "", []), data))
+    if data.form is Form.COUNTER:
+        if loop:
+            loop.slides = data.text != "strided"
+        return Data(form=Form.COUNTER)
+    if data.rows is None:
+        return (
+            Data(None if data.marks else state.unknown().rows, marks=marks_of(data))
+            if data.marks
+            else _fresh_item(state, site)
+        )
+    if data.form is Form.GROUPED:
+        return Items([Data(), data.with_rows(data.rows.then(state.item_step(site, By.FILE)))])
+    if loop:
+        loop.over_rows |= data.rows.firm
+    return data.with_rows(data.rows.then(state.item_step(site)))
+
+
+def _fresh_item(state: State, site: Site) -> Data:
+    return Data(state.source(firm=False).then(state.item_step(site)))
+
+
+def _fold_keys(value: Value, depth: int = 0) -> set[int]:
+    if isinstance(value, Items) and depth < 3:
+        return set().union(*[_fold_keys(item, depth + 1) for item in value.items[:4]])
+    if isinstance(value, Data) and value.rows and (steps := value.rows.parts[0].steps):
+        last = steps[-1]
+        return {last.key} if last.cut.by is By.FOLD else set()
+    return set()
+
+
+class Zipped(Value):
+    """`zip` or `enumerate` over values whose lengths are not known."""
+
+    __slots__ = ("parts",)
+
+    def __init__(self, parts: list[Value]) -> None:
+        self.parts = parts
+
+
+def get_item(state: State, value: Value, key: Key) -> Value:
+    """`value[key]`"""
+    index = key.parts[0]
+    if isinstance(value, Table):
+        return _entry(value, index)
+    if isinstance(value, Items) and len(key.parts) == 1 and not key.accessor:
+        if (found := _list_item(state, value, key)) is not None:
+            return found
+    return indexing.get(state, as_data(value), key)
+
+
+def _entry(table: Table, index: Value, default: Value | None = None) -> Value:
+    if isinstance(index, Const):
+        found = table.entries.get(index.value) or table.rest or default or Data()
+    else:
+        found = join_all(table.members())
+        found = Data() if isinstance(found, Const) else found
+    return marked(found, table.marks | only(marks_of(index), Choose))
+
+
+def _list_item(state: State, items: Items, key: Key) -> Value | None:
+    index = key.parts[0]
+    position = constant(index)
+    if items.form is Form.RANKED and position in (0, -1):
+        chosen = scores.best_of(state, key.site, "sorting", items.marks | marks_of(items))
+        return marked(join_all(items.members()), chosen)
+    if type(position) is int and -len(items.items) <= position < len(items.items):
+        if position >= 0 or items.rest is None:
+            return marked(items.items[position], items.marks)
+    if isinstance(index, Slice):
+        if items.collected:
+            return None
+        ends = [
+            None if end is None else constant(end)
+            for end in (index.start, index.stop, index.stride)
+        ]
+        if (
+            items.rest is None
+            and items.form is not Form.OTHER_COLUMN
+            and all(e is None or type(e) is int for e in ends)
+            and ends[2] != 0
+        ):
+            return replace(items, items=items.items[slice(*ends)])
+        return Items([], join_rest(Data(), *items.members()), items.marks, form=items.form)
+    picks_many = isinstance(index, Data) and (
+        index.selects or index.form in (Form.POSITIONS, Form.SUMMARY)
+    )
+    if items.collected and (picks_many or not isinstance(items.rest, (Items, Table))):
+        return None
+    found = join_all(items.members())
+    return marked(
+        Data() if isinstance(found, Const) else found,
+        items.marks | only(marks_of(index), Choose, Learn),
+    )
+
+
+def set_item(state: State, target: Value, key: Key, value: Value) -> None:
+    """`target[key] = value`"""
+    index = key.parts[0]
+    position = constant(index)
+    if isinstance(target, Table):
+        if isinstance(index, Const):
+            state.store(target.entries, index.value, value)
+        else:
+            target.rest = join_rest(target.rest, value)
+            target.other_keys = join_rest(target.other_keys, index)
+    elif isinstance(target, Items):
+        if type(position) is int and 0 <= position < len(target.items):
+            target.items[position] = value
+        else:
+            append(state, key.site, target, value, many=True)
+    elif isinstance(target, Data):
+        indexing.put(state, target, key, value)
+
+
+def list_method(call: Call, items: Items) -> Value | None:
+    state, given = call.state, call.args[-1]
+    if call.name in ("append", "add", "insert"):
+        append(state, call.site, items, given)
+    elif call.name in ("extend", "update"):
+        extend(state, call.site, items, given)
+    elif call.name in ("remove", "discard", "drop", "difference"):
+        return _remove(call, items)
+    elif call.name == "sort":
+        items.marks |= _sort_keys(call, items)
+        items.form = Form.RANKED
+    elif call.name == "index":
+        return Data(marks=without(marks_of(given), Evaluate))
+    elif call.name == "pop":
+        found = join_all(items.members())
+        items.items, items.rest = [], join_rest(Data(), *items.members())
+        return Data() if isinstance(found, Const) else found
+    elif call.name in ("copy", "tolist", "to_list"):
+        return replace(items, items=list(items.items), depth=len(state.loops))
+    else:
+        return None
+    return NONE
+
+
+def extend(state: State, site: Site, items: Items, more: Value) -> None:
+    if isinstance(more, Items) and not more.collected:
+        for item in list(more.items):
+            append(state, site, items, item)
+        if more.rest:
+            append(state, site, items, more.rest, many=True)
+        items.marks |= more.marks
+    else:
+        append(state, site, items, as_data(more), many=True)
+
+
+def _remove(call: Call, items: Items) -> Value:
+    given = call.arg(1, "labels") or Data()
+    gone = [
+        constant(member) for member in (given.members() if isinstance(given, Items) else [given])
+    ]
+    result = items if call.name in ("remove", "discard") else replace(items)
+    result.items = [
+        item for item in items.items if constant(item) not in gone or constant(item) is ...
+    ]
+    result.marks |= only(marks_of(given) | call.state.conditions, Learn, Choose)
+    if ... in gone:
+        result.items, result.rest = [], join_rest(Data(), *result.members())
+    return result
+
+
+def dict_method(call: Call, table: Table) -> Value | None:
+    key = call.arg(1)
+    if call.name in ("get", "pop") and key:
+        return _entry(table, key, call.args[2] if len(call.args) > 2 else NONE)
+    if call.name == "setdefault" and key and len(call.args) > 2:
+        if not (constant(key) in table.entries or table.rest):
+            set_item(call.state, table, Key(call.site, [key]), call.args[2])
+        return _entry(table, key)
+    if call.name == "keys":
+        return as_items(table)
+    if call.name == "values":
+        return Items(list(table.entries.values()), table.rest, table.marks)
+    if call.name == "items":
+        pairs: list[Value] = [Items([Const(k), v]) for k, v in table.entries.items()]  # type: ignore[arg-type]
+        return Items(
+            pairs, table.rest and Items([table.other_keys or Data(), table.rest]), table.marks
+        )
+    if call.name == "update":
+        update(table, key, call.kwargs)
+        return NONE
+    return replace(table, entries=dict(table.entries)) if call.name == "copy" else None
+
+
+def update(table: Table, other: Value | None, named: dict[str, Value]) -> None:
+    if isinstance(other, Table):
+        table.entries |= other.entries
+        table.rest, table.marks = join_rest(table.rest, other.rest), table.marks | other.marks
+    elif other is not None:
+        table.rest = join_rest(table.rest, Data(marks=marks_of(other)))
+    table.entries |= named.items()
+
+
+def _dict(call: Call) -> Value:
+    table, given = Table({}), call.arg(0)
+    if isinstance(given, Zipped) and len(given.parts) == 2:
+        return Table({}, Data(marks=all_marks(given.parts)))
+    if isinstance(given, Items) and all(
+        isinstance(p, Items) and len(p.items) == 2 for p in given.members()
+    ):
+        for pair in given.members():
+            assert isinstance(pair, Items)
+            set_item(call.state, table, Key(call.site, pair.items[:1]), pair.items[1])
+        table.rest = join_rest(table.rest, Data()) if given.rest else table.rest
+        given = None
+    update(table, given, call.kwargs)
+    return table
+
+
+def _default_dict(call: Call) -> Value:
+    return Table({}, Items([], depth=len(call.state.loops)))
+
+
+def _list(call: Call) -> Value:
+    given = call.arg(0)
+    if given is None:
+        return Items([], depth=len(call.state.loops))
+    if (items := as_items(given)) is not None:
+        return replace(items, items=list(items.items), depth=len(call.state.loops))
+    if (
+        isinstance(given, Data)
+        and given.columns.exact
+        and given.columns.only is None
+        and call.name == "list"
+    ):
+        return frames.attribute(call.state, call.site, given, "columns")
+    if isinstance(given, Data) and given.form is Form.COUNTER:
+        return Data(
+            given.about and given.about.rows or call.state.unknown().rows, form=Form.POSITIONS
+        )
+    return given.copy() if isinstance(given, Data) else given
+
+
+def _sort_keys(call: Call, items: Value) -> frozenset:
+    """The marks of what `key=` gives for the members."""
+    function = call.arg(None, "key")
+    if function is None:
+        return only(
+            marks_of(items) if not isinstance(items, Table) else frozenset(), Evaluate, Learn
+        )
+    with call.state.looping():
+        member = element(call.state, call.site, items)
+        return only(
+            marks_of(call.state.invoke(function, call.onward("key", member))), Evaluate, Learn
+        )
+
+
+def _sorted(call: Call) -> Value:
+    given = call.arg(0) or Data()
+    if isinstance(given, Zipped):
+        return Data(marks=all_marks(given.parts), form=Form.RANKED)
+    items = as_items(given)
+    if items is None:
+        return scores.ranking(call)
+    marks = items.marks | _sort_keys(call, given)
+    return replace(items, marks=marks, form=Form.RANKED if among(marks, Evaluate) else items.form)
+
+
+def _extreme(call: Call) -> Value:
+    given = call.args[0] if len(call.args) == 1 else Items(call.args)
+    if isinstance(given, Data) and "key" not in call.kwargs:
+        return statistics.statistic(call)
+    if isinstance(given, Zipped):
+        given = Data(marks=all_marks(given.parts))
+    keys = _sort_keys(call, given)
+    members = (as_items(given) or Items([given])).members()
+    if chosen := scores.extreme(call, keys):
+        return marked(join_all(members), chosen)
+    return derive(members)
+
+
+def _zip(call: Call) -> Value:
+    parts = call.args if call.name == "zip" else [Data(form=Form.COUNTER), *call.args[:1]]
+    lists = [
+        items for part in parts if (items := as_items(part)) and items.items and not items.rest
+    ]
+    if call.name == "enumerate" and lists:
+        return Items(
+            [Items([Const(n), item]) for n, item in enumerate(lists[0].items)], None, lists[0].marks
+        )
+    if lists and len(lists) == len(parts):
+        rounds = zip(*[items.items for items in lists], strict=False)
+        return Items([Items(list(members)) for members in rounds])
+    return Zipped(parts)
+
+
+def _range(call: Call) -> Value:
+    length = call.data(min(len(call.args), 2) - 1) if call.args else Data()
+    about = length.about if length.form is Form.LENGTH else None
+    return Data(form=Form.COUNTER, about=about, text="strided" if len(call.args) > 2 else "")
+
+
+def _next(call: Call) -> Value:
+    with call.state.looping():
+        return element(call.state, call.site, call.arg(0) or Data())
+
+
+def _map(call: Call) -> Value:
+    result = Items([], depth=len(call.state.loops))
+    with call.state.looping():
+        members = [element(call.state, call.site, arg) for arg in call.args[1:]]
+        made = call.state.invoke(call.arg(0) or Data(), call.onward("map", *members))
+        append(call.state, call.site, result, made)
+    return result
+
+
+def _same(call: Call) -> Value:
+    return call.arg(0, "iterable") or Data()
+
+
+def _number(call: Call) -> Value:
+    given = call.arg(0) or Data()
+    if isinstance(given, Data):
+        return given
+    return Data(marks=marks_of(given), symbol=symbol_of(given))
+
+
+def _length(call: Call) -> Value:
+    given = call.arg(0)
+    if isinstance(given, Items) and not given.collected:
+        return Data(symbol=hash(("length", symbol_of(given))))
+    return frames.length(as_data(given))
+
+
+def _sum(call: Call) -> Value:
+    return Data(marks=all_marks(call.args))
+
+
+def _print(call: Call) -> Value:
+    scores.show(call.state, call.site, call.operands)
+    return NONE
+
+
+def _unknown(call: Call) -> Value:
+    return Data()
+
+
+BUILTINS: dict[str, Callable[[Call], Value]] = {
+    name: function
+    for function, spellings in [
+        (_dict, "dict OrderedDict"),
+        (_default_dict, "defaultdict"),
+        (_list, "list tuple set frozenset"),
+        (_sorted, "sorted"),
+        (_extreme, "max min"),
+        (_zip, "zip enumerate"),
+        (_range, "range xrange trange"),
+        (_next, "next"),
+        (_map, "map"),
+        (_same, "iter reversed tqdm tqdm_notebook"),
+        (_number, "int float round abs str"),
+        (_length, "len"),
+        (_sum, "sum"),
+        (_print, "print display pprint"),
+        (files.join_path, "open Path"),
+        (_unknown, "isinstance hasattr type callable input id"),
+    ]
+    for name in spellings.split()
+}

@@ -1,0 +1,66 @@
+"""The default for any operation: it works row by row, and passes on what shaped its operands."""
+
+from collections.abc import Sequence
+
+from leakguard.flow.columns import UNKNOWN_COLUMNS, Column, Columns, single
+from leakguard.flow.events import NO_MARKS, Marks
+from leakguard.flow.values import Const, Data, Form, Items, Value, as_data, marks_of, rank
+
+_KEPT_FORMS = (Form.COUNTER, Form.SUMMARY, Form.MISSINGNESS, Form.EXPRESSION, Form.POSITIONS)
+
+
+def derive(operands: Sequence[Value], keeps_columns: bool = False, led: bool = False) -> Data:
+    """A value made row by row from aligned operands. `led` lets a first table give the rows."""
+    tables = [as_data(operand) for operand in operands if type(operand) is not Const]
+    if not tables:
+        return Data()
+    lead = tables[0]
+    if len(tables) > 1 and not (led and rank(lead) >= 3):
+        lead = max(tables, key=rank)
+    others = [table for table in tables if table is not lead]
+    form = _form(lead, others)
+    marks = marks_of(lead) if lead.estimator else lead.marks
+    if lead.columns.only is not None:
+        column = lead.columns.blend()
+        for other in others:
+            column = column.merged(_contribution(other, lead))
+        name = lead.columns.only if keeps_columns else ""
+        return Data(lead.rows, single(column, name), marks, form)
+    for other in others:
+        marks = marks | more if (more := marks_of(other)) else marks
+    return Data(lead.rows, lead.columns if keeps_columns else lead.columns.vague(), marks, form)
+
+
+def _form(lead: Data, others: list[Data]) -> Form:
+    if lead.rows is None:
+        forms = [table.form for table in (lead, *others)]
+        return next((form for form in _KEPT_FORMS if form in forms), Form.PLAIN)
+    return lead.form if lead.form in _KEPT_FORMS else Form.PLAIN
+
+
+def _contribution(other: Data, lead: Data) -> Column:
+    column = other.columns.blend() if other.columns is not UNKNOWN_COLUMNS else Column()
+    return column._replace(marks=marks_of(other) - lead.marks)
+
+
+def reduced(data: Data, marks: Marks = NO_MARKS) -> Data:
+    """A value that no longer has rows."""
+    return Data(marks=marks_of(data) | marks)
+
+
+def as_column(value: Value, frame: Data) -> Column:
+    """What a frame's column holds once the value is assigned to it."""
+    data = as_data(value)
+    return data.columns.blend()._replace(marks=marks_of(data) - frame.marks)
+
+
+def column_names(value: Value | None) -> tuple[list[str], bool]:
+    """The column names in a value, and whether there are surely no others."""
+    members = value.members() if isinstance(value, Items) else [value]
+    found = [m.value for m in members if isinstance(m, Const) and isinstance(m.value, str)]
+    return found, len(found) == len(members)
+
+
+def names_in(columns: Columns) -> frozenset[str]:
+    """The columns that a few named columns stem from."""
+    return columns.blend().origins

@@ -1,0 +1,127 @@
+"""Tables that are loaded and saved."""
+
+from pathlib import PureWindowsPath
+
+from leakguard.flow import names
+from leakguard.flow.columns import UNKNOWN_COLUMNS, Columns
+from leakguard.flow.events import Choose, only
+from leakguard.flow.library.derive import column_names
+from leakguard.flow.library.indexing import named_step
+from leakguard.flow.library.scores import show
+from leakguard.flow.rows import By
+from leakguard.flow.state import Call
+from leakguard.flow.values import (
+    NONE,
+    Const,
+    Data,
+    Form,
+    Items,
+    Table,
+    Value,
+    as_data,
+    marked,
+    symbol_of,
+    text_of,
+)
+
+_PATHS = ("filepath_or_buffer", "path", "file", "fname", "io", "path_or_buf", "filename", "source")
+
+
+def _file_name(path: Value | None) -> str:
+    """The last part of a path, where it is known. Windows paths allow either slash."""
+    text = text_of(path)
+    whole = isinstance(path, Const) or "/" in text or "\\" in text
+    return PureWindowsPath(text).name if whole else ""
+
+
+def load(call: Call) -> Value:
+    state, path = call.state, call.arg(0, *_PATHS)
+    if name := _file_name(path):
+        if name not in state.files:
+            state.produce(name)
+        if saved := state.files.get(name):
+            return saved.copy() if isinstance(saved, Data) else saved
+    given = as_data(path)
+    if given.rows and given.rows.firm and given.rows.is_divided:
+        return Data(given.rows)
+    sheet = symbol_of(call.arg(None, "sheet_name", "key") or NONE)
+    rows = state.source(
+        (text_of(path) if isinstance(path, Const) else given.symbol, sheet), name or text_of(path)
+    )
+    if state.repeats() and not isinstance(path, Const):
+        rows = rows.then(state.item_step(call.site, By.FILE))
+    is_frame = (
+        call.package in ("pandas", "polars") and not {"usecols", "index_col"} & call.kwargs.keys()
+    )
+    columns = Columns(exact=True, site=call.site) if is_frame else UNKNOWN_COLUMNS
+    if call.package == "pandas" and "usecols" not in call.kwargs:
+        columns = Columns(exact=True, site=call.site).drop(
+            column_names(call.arg(None, "index_col"))[0]
+        )
+    return Data(rows, columns)
+
+
+def load_sample(call: Call) -> Value:
+    """One of scikit-learn's own data sets."""
+    subset = call.option(None, "subset")
+    key = None if call.name.startswith("make") else (call.name, *map(symbol_of, call.args), subset)
+    rows = call.state.source(key, subset if isinstance(subset, str) else "")
+    if call.name.startswith("make") or call.option(None, "return_X_y") is True:
+        return Items([Data(rows), Data(rows)])
+    return Data(rows, Columns(exact=True), form=Form.BUNCH)
+
+
+def load_folder(call: Call) -> Value:
+    path, subset = call.data(0, "directory"), call.option(None, "subset")
+    rows = call.state.source(path.symbol, _file_name(call.arg(0, "directory")))
+    if isinstance(subset, str) and (purpose := names.purpose(subset)):
+        rows = rows.then(named_step(call.state, call.site, 0, purpose))
+    return Data(rows)
+
+
+def load_model(call: Call) -> Value:
+    """Saved weights, which carry the choice that had them saved."""
+    loaded = load(call)
+    if isinstance(loaded, Data) and loaded.estimator is None and not call.targets:
+        loaded = Data(call.state.unknown().rows, marks=loaded.marks)
+    return marked(loaded, call.state.checkpoints)
+
+
+def save(call: Call) -> Value:
+    state = call.state
+    path_first = call.package == "numpy" and not call.is_method
+    saved, path = (
+        call.arg(int(path_first), "arr", "obj", "value"),
+        call.arg(int(not path_first), *_PATHS, "f"),
+    )
+    if call.name.startswith("savez"):
+        saved = Table(dict(call.kwargs.items()))
+    if saved is None:
+        return NONE
+    if call.package != "torch":
+        show(state, call.site, [saved] if not as_data(saved).estimator else [])
+    note_checkpoint(call)
+    if name := _file_name(path):
+        name += ".npy" if call.name == "save" and path_first and not name.endswith(".npy") else ""
+        state.files[name] = saved.copy() if isinstance(saved, Data) else saved
+    return NONE
+
+
+def note_checkpoint(call: Call) -> Value:
+    """What is saved only when it beats the best so far is the outcome of that choice."""
+    if chosen := only(call.state.conditions, Choose):
+        call.state.checkpoints = chosen
+    return NONE
+
+
+def join_path(call: Call) -> Value:
+    """`os.path.join`, `Path` and `open`, as far as they show a file's name."""
+    parts = call.args[:1] if call.name == "open" else call.args
+    if parts and all(isinstance(part, Const) for part in parts):
+        return Const("/".join(text_of(part) for part in parts))
+    if len(parts) == 1:
+        return parts[0]
+    last = parts[-1] if parts else None
+    text = f"/{text_of(last)}" if isinstance(last, Const) else text_of(last)
+    rows = as_data(last).rows
+    return Data(rows, symbol=hash(tuple(map(symbol_of, parts))), text=text)

@@ -1,0 +1,297 @@
+"""Subscripts: picking rows, picking columns, and assigning to either."""
+
+from dataclasses import dataclass
+
+from leakguard.flow import names
+from leakguard.flow.columns import Column, Columns, single
+from leakguard.flow.events import Choose, Learn, Marks, Predict, Site, Window, among, only
+from leakguard.flow.library.derive import as_column, column_names
+from leakguard.flow.library.scores import best_of
+from leakguard.flow.rows import TRAINING, Bound, By, Cut, Rows, Step, narrow
+from leakguard.flow.state import State
+from leakguard.flow.values import (
+    Const,
+    Data,
+    Form,
+    Items,
+    Slice,
+    Value,
+    all_marks,
+    as_data,
+    constant,
+    marks_of,
+    symbol_of,
+)
+
+
+@dataclass(slots=True)
+class Key:
+    """A subscript. `accessor` is "loc", "iloc" or empty, and `name` is how its first part is spelt."""
+
+    site: Site
+    parts: list[Value]
+    accessor: str = ""
+    name: str = ""
+
+
+def get(state: State, data: Data, key: Key) -> Data:
+    """`data[key]`"""
+    first = key.parts[0]
+    if data.form is Form.RANKED and constant(first) in (0, -1):
+        return data.with_rows(None).copy(best_of(state, key.site, "sorting", marks_of(data)))
+    if len(key.parts) == 1 and not key.accessor and not _picks_rows(data, first, key.name):
+        result = pick_columns(state, data, first, key.site)
+    else:
+        result = pick_rows(state, data, first, key)
+        if len(key.parts) > 1:
+            result = pick_columns(state, result, key.parts[-1], key.site)
+    result.symbol = hash((data.symbol, *map(_symbol, key.parts)))
+    return result
+
+
+def _symbol(part: Value) -> int:
+    if isinstance(part, Slice):
+        return hash((symbol_of(part.start), symbol_of(part.stop)))
+    return symbol_of(part)
+
+
+def _picks_rows(data: Data, key: Value, spelling: str) -> bool:
+    if isinstance(key, Const):
+        return type(key.value) is int
+    if isinstance(key, Slice):
+        return True
+    if isinstance(key, Items) and not key.collected and column_names(key)[0]:
+        return False
+    index = as_data(key)
+    if index.selects or index.form in (Form.POSITIONS, Form.COUNTER):
+        return True
+    if index.rows and index.rows.is_divided and not _is_at_one(index.rows):
+        return True
+    return names.is_positions(spelling) or bool(
+        names.purpose(spelling) and names.is_table(spelling)
+    )
+
+
+def _is_at_one(rows: Rows) -> bool:
+    steps = rows.parts[0].steps
+    return bool(steps) and steps[-1].cut.by is By.ITEM
+
+
+def pick_rows(state: State, data: Data, index: Value, key: Key) -> Data:
+    chosen = only(marks_of(index), Choose)
+    if data.rows is None:
+        result = data.with_rows(None).copy(marks_of(index))
+        if isinstance(index, Slice) and data.form is Form.RANKED:
+            result.form = Form.RANKED
+        return result
+    if isinstance(index, Slice):
+        rows = sliced(state, data, index, key.site)
+    elif isinstance(index, Const) and (data.form is Form.POSITIONS or index.value is None):
+        rows = data.rows
+    else:
+        rows = _rows_at(state, data.rows, index, key)
+    result = data.with_rows(rows).copy(chosen)
+    if isinstance(index, Data) and index.form is Form.SUMMARY:
+        result.marks |= index.marks
+    return result
+
+
+def _rows_at(state: State, rows: Rows, index: Value, key: Key) -> Rows:
+    positions = as_data(index)
+    if positions.selects:
+        return rows.then(*positions.selects)
+    if isinstance(index, Const) or positions.form is Form.COUNTER:
+        loop = None if isinstance(index, Const) or not state.loops else state.loops[-1]
+        return rows.then(Step(positions.symbol, 0, Cut(By.ITEM, key.site, loop=loop)))
+    if positions.rows and (positions.rows.is_divided or _is_at_one(positions.rows)):
+        return narrow(rows, positions.rows)
+    if positions.form is Form.POSITIONS and not names.purpose(key.name):
+        return rows
+    if purpose := names.purpose(key.name):
+        step = named_step(state, key.site, 0, purpose)
+    else:
+        step = Step(symbol_of(index), 0, Cut(By.PICK, key.site))
+    return rows.then(step)
+
+
+def named_step(state: State, site: Site, key: int, purpose: str) -> Step:
+    """One side of a split that only the names show."""
+    side = (names.TRAIN, names.TEST, names.VALIDATION).index(purpose)
+    step = Step(hash(("named", key)), side, Cut(By.SPLIT, site))
+    state.names[step] = purpose
+    return step
+
+
+def sliced(state: State, data: Data, index: Slice, site: Site) -> Rows:
+    """The rows of `data[start:stop]`."""
+    assert data.rows
+    start = None if constant(index.start) == 0 else index.start
+    if start is None and index.stop is None:
+        return data.rows
+    if (own := _unstacked(data.rows, start, index.stop)) is not None:
+        return own
+    cut = Cut(By.SLICE, site, start=_bound(start), stop=_bound(index.stop))
+    moving = [isinstance(end, Data) and end.form is Form.COUNTER for end in (start, index.stop)]
+    if all(moving) and state.loops:
+        cut.loop = state.loops[-1]
+        cut.name = "window" if cut.loop.slides else "batch"
+    if cut.start and cut.stop:
+        return data.rows.then(Step(hash((cut.start, cut.stop)), TRAINING, cut))
+    # A head and a tail that meet are the two sides of one cut.
+    return data.rows.then(Step(hash(cut.start or cut.stop), int(cut.stop is None), cut))
+
+
+def _bound(value: Value | None) -> Bound | None:
+    number = constant(value)
+    if value is None or number is None:
+        return None
+    return Bound(symbol_of(value), number if type(number) is int else None)
+
+
+def _unstacked(rows: Rows, start: Value | None, stop: Value | None) -> Rows | None:
+    """Stacked tables, cut apart again at the length of the first."""
+    length = start or stop
+    if len(rows.parts) < 2 or (start and stop) or not isinstance(length, Data):
+        return None
+    if length.form is not Form.LENGTH or not length.about or not length.about.rows:
+        return None
+    measured = length.about.rows
+    head = [p for p in rows.parts if p.source.root() in measured.sources()]
+    tail = [p for p in rows.parts if p not in head]
+    if not tail or rows.parts[0] not in head:
+        return None
+    return Rows(tuple(head if stop else tail), rows.exact)
+
+
+def pick_columns(state: State, data: Data, key: Value, site: Site) -> Data:
+    """Columns that were picked by a statistic or a score are shaped by it."""
+    if isinstance(key, Slice) and key.start is key.stop is None:
+        return data.with_rows(data.rows)
+    if isinstance(key, Const) and isinstance(key.value, str):
+        return column(state, data, key.value, site)
+    found, complete = column_names(key)
+    marks = picking(key)
+    if complete and found:
+        _mention(data, found)
+        columns = data.columns.select(found, site)
+    elif isinstance(key, Items) and is_other_column(key.rest) and complete_but_for_rest(key):
+        gone = [name for name in known_columns(data) if name not in found]
+        columns = data.columns.drop(gone, site)
+    else:
+        columns = data.columns.vague()
+    return _in_form_of(data, data.with_columns(columns, marks))
+
+
+def picking(key: Value | None) -> Marks:
+    """The statistics and choices that went into a list of columns."""
+    marks = only(marks_of(key), Learn, Choose)
+    for learnt in among(marks, Learn):
+        learnt.picks_columns = True
+    return marks
+
+
+def complete_but_for_rest(key: Items) -> bool:
+    return all(isinstance(item, Const) for item in key.items)
+
+
+def is_other_column(value: Value | None) -> bool:
+    return isinstance(value, Data) and value.form is Form.OTHER_COLUMN
+
+
+def column(state: State, data: Data, name: str, site: Site) -> Data:
+    """`data[name]`, or an entry such as `archive["X_test"]`, which is a table of its own."""
+    if data.attributes and isinstance(entry := data.attributes.get(name), Data):
+        return entry
+    undivided = data.rows and not data.rows.is_divided and name not in data.columns.named
+    if undivided and names.purpose(name) and names.is_table(name):
+        return Data(state.source((data.symbol, name), name), marks=data.marks)
+    if data.form is Form.BUNCH:
+        return _bunch_entry(data, name, site)
+    _mention(data, [name])
+    result = Data(data.rows, single(data.columns.get(name), name), data.marks, about=data)
+    if data.form is Form.SUMMARY:
+        for learnt in among(data.marks, Learn):
+            if learnt.name == "corr":
+                learnt.columns |= {name}
+    return _in_form_of(data, result)
+
+
+def _in_form_of(data: Data, result: Data) -> Data:
+    if data.form in (Form.GROUPED, Form.WINDOWED, Form.RANKED, Form.SUMMARY, Form.MISSINGNESS):
+        result.form, result.selects = data.form, data.selects
+    return result
+
+
+def _bunch_entry(bunch: Data, name: str, site: Site) -> Data:
+    if name == "target":
+        return Data(bunch.rows, single(bunch.columns.get(name), name))
+    if name == "frame":
+        return Data(bunch.rows, Columns(exact=True, site=site))
+    if name in ("data", "images"):
+        return Data(bunch.rows, Columns(dropped=frozenset(["target"]), exact=True))
+    return Data()
+
+
+def _mention(data: Data, found: list[str]) -> None:
+    if data.rows and data.columns.open:
+        seen = data.rows.parts[0].source.seen_columns
+        seen.update(dict.fromkeys(name for name in found if name not in data.columns.named))
+
+
+def known_columns(data: Data) -> list[str]:
+    """The columns that the code has named, and that are still here."""
+    columns = data.columns
+    seen = data.rows.parts[0].source.seen_columns if data.rows and columns.open else {}
+    return [name for name in {**seen, **columns.named} if name not in columns.dropped]
+
+
+def put(state: State, data: Data, key: Key, value: Value) -> None:
+    """`data[key] = value`"""
+    first, target = key.parts[0], key.parts[-1]
+    on_rows = len(key.parts) > 1 or bool(key.accessor) or _picks_rows(data, first, key.name)
+    found, complete = column_names(target)
+    source = as_data(value)
+    if data.rows is None or (not data.rows.firm and source.rows and source.rows.firm):
+        _adopt_rows(data, source, on_rows)
+    elif not on_rows:
+        state.align([data, source])
+    if complete and found and (len(key.parts) > 1 or not on_rows):
+        condition = as_column(first, data) if on_rows and isinstance(first, Data) else None
+        added = {
+            name: _assigned(data, name, value, len(found), on_rows, condition) for name in found
+        }
+        data.columns = data.columns.assign(added)
+    elif (name := data.columns.only) is not None and on_rows:
+        changed = _assigned(data, name, value, 1, True, as_column(first, data))
+        data.columns = data.columns.assign({name: changed})
+        if data.about and name and data.about.rows == data.rows:
+            data.about.columns = data.about.columns.assign({name: changed})
+    else:
+        own = source.marks | (source.columns.marks - data.columns.marks)
+        data.marks |= own | only(all_marks(key.parts), Learn)
+
+
+def _adopt_rows(data: Data, source: Data, on_rows: bool) -> None:
+    """An empty array or frame takes the rows of what fills it."""
+    if source.rows is None or among(marks_of(source), Predict) and on_rows:
+        return
+    data.rows = source.rows.without(s for s in source.rows.steps() if s.is_single)
+
+
+def assigned_column(data: Data, name: str, value: Value) -> Column:
+    return _assigned(data, name, value, 1, False, None)
+
+
+def _assigned(
+    data: Data, name: str, value: Value, count: int, partly: bool, condition: Column | None
+) -> Column:
+    source = as_data(value)
+    new = as_column(source, data)
+    if count > 1:
+        own = source.columns.named.get(name, Column())
+        new = own._replace(marks=own.marks | (source.marks - data.marks))
+    if partly:
+        new = new.merged(data.columns.get(name)).merged(condition or Column())
+    # A column that is replaced by its own earlier or later values is another column.
+    shifted = not new.origins and among(new.marks, Window)
+    return new._replace(origins=new.origins | {f"{name}, shifted" if shifted else name})

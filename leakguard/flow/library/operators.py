@@ -1,0 +1,249 @@
+"""Arithmetic, comparisons and boolean masks."""
+
+import operator
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+from leakguard.flow.events import Augment, Learn, Site, only
+from leakguard.flow.library.derive import derive, names_in
+from leakguard.flow.library.scores import compares_with_truth, score
+from leakguard.flow.library.stacking import copied, stack
+from leakguard.flow.rows import By, Cut, Step
+from leakguard.flow.state import State
+from leakguard.flow.values import (
+    MAX_ITEMS,
+    Const,
+    Data,
+    External,
+    Form,
+    Items,
+    Table,
+    Value,
+    as_data,
+    constant,
+    join,
+    marks_of,
+    symbol_of,
+    text_of,
+)
+
+MAX_TEXT = 300
+_ARITHMETIC: dict[str, Callable[[Any, Any], Any]] = {
+    "Add": operator.add,
+    "Subtract": operator.sub,
+    "Multiply": operator.mul,
+    "Divide": operator.truediv,
+    "FloorDivide": operator.floordiv,
+}
+_ORDERINGS: dict[str, Callable[[Any, Any], Any]] = {
+    "LessThan": operator.lt,
+    "LessThanEqual": operator.le,
+    "GreaterThan": operator.gt,
+    "GreaterThanEqual": operator.ge,
+}
+# Each comparison, as one side of a cut.
+_SIDES = {
+    "Equal": ("==", 1), "NotEqual": ("==", 0),
+    "LessThan": ("<", 0), "GreaterThanEqual": ("<", 1),
+    "LessThanEqual": ("<", 0), "GreaterThan": ("<", 1),
+}  # fmt: skip
+
+
+def binary(state: State, site: Site, op: str, left: Value, right: Value) -> Value:
+    if isinstance(left, Const) and isinstance(right, Const):
+        return _fold(op, left, right)
+    if isinstance(left, Items) and (result := _on_lists(site, op, left, right)):
+        return result
+    if op == "Subtract" and compares_with_truth([left, right]):
+        return score(state, site, [left, right])
+    data = derive([left, right], keeps_columns=True)
+    data.symbol = hash((op, symbol_of(left), symbol_of(right)))
+    if op in ("Add", "Divide"):
+        data.text = ("/" if op == "Divide" else "") + text_of(right) if text_of(right) else ""
+    a, b = as_data(left), as_data(right)
+    if a.columns.only is not None and b.columns.only is not None:
+        data.columns = derive([left, right]).columns
+    if op == "BitAnd" and (a.selects or b.selects):
+        data.selects = (*a.selects, *b.selects)
+    elif op == "BitOr" and (a.selects or b.selects):
+        data.selects = (_mask_step(site, data.symbol, 1, data),)
+    elif Form.NOISE in (a.form, b.form):
+        if data.rows is None or not data.rows.firm:
+            data.form = Form.NOISE
+        elif op == "Add":
+            data.marks |= {Augment(site, "added noise")}
+    if a.form is Form.POSITIONS is b.form and op == "Subtract":
+        return complement(a, b, site)
+    return data
+
+
+def _fold(op: str, left: Const, right: Const) -> Value:
+    a, b = left.value, right.value
+    with suppress(TypeError, ValueError, ArithmeticError):
+        if isinstance(a, str) and op == "Divide" and isinstance(b, str):
+            return Const(f"{a}/{b}"[-MAX_TEXT:])
+        if isinstance(a, str) and op == "Add" and isinstance(b, str):
+            return Const((a + b)[-MAX_TEXT:])
+        if op in _ARITHMETIC and abs(a) + abs(b) < 1e12:  # type: ignore[arg-type]
+            return Const(_ARITHMETIC[op](a, b))
+    return Data(symbol=hash((op, symbol_of(left), symbol_of(right))))
+
+
+def _on_lists(site: Site, op: str, left: Items, right: Value) -> Value | None:
+    if op == "Multiply":
+        members = [as_data(item) for item in left.members()]
+        if (
+            len(members) == 1
+            and members[0].rows
+            and members[0].rows.firm
+            and members[0].rows.is_divided
+        ):
+            return Items([members[0].with_rows(copied(members[0].rows, site, "repetition"))])
+        return Items([], join_rest(None, *left.members()), left.marks)
+    if not isinstance(right, Items):
+        return (
+            stack(site, [as_data(left), as_data(right)]) if op == "Add" and left.collected else None
+        )
+    marks = left.marks | right.marks
+    if op == "Subtract":
+        gone = {constant(item) for item in right.items}
+        kept = [item for item in left.items if constant(item) not in gone]
+        return Items(kept, left.rest if right.rest is None else Data(), marks)
+    if left.collected or right.collected:
+        collected = stack(site, [as_data(left), as_data(right)])
+        return Items([], join_rest(*left.members(), *right.members()), marks, collected)
+    if op in ("Add", "BitOr"):
+        return Items(
+            [*left.items, *right.items][:MAX_ITEMS], join_rest(left.rest, right.rest), marks
+        )
+    return None
+
+
+def join_rest(*values: Value | None) -> Value | None:
+    rest = None
+    for value in values:
+        if value is not None:
+            rest = join(rest, value) if rest else value
+    return Data() if isinstance(rest, Const) else rest
+
+
+def compare(state: State, site: Site, op: str, left: Value, right: Value) -> Value:
+    if (known := _decide(op, left, right)) is not None:
+        return Const(known)
+    if op in ("Equal", "NotEqual") and compares_with_truth([left, right]):
+        return score(state, site, [left, right])
+    if op not in _SIDES:
+        return Data(marks=only(marks_of(right), Learn) if "In" in op else frozenset())
+    data = derive([left, right])
+    data.symbol = hash((op, symbol_of(left), symbol_of(right)))
+    if data.rows and data.form is not Form.SUMMARY:
+        name, side = _SIDES[op]
+        key = hash((name, _subject(left), _subject(right)))
+        step = _mask_step(site, key, side, data, name)
+        if name == "==" and isinstance(right, Const):
+            step.cut.equals = (_subject(left), symbol_of(right))
+        if as_data(right).form is Form.COUNTER and state.loops and name == "==":
+            state.loops[-1].splits.add(key)
+        data.selects, data.form = (step,), Form.PLAIN
+    elif data.form is not Form.SUMMARY:
+        data.selects = (
+            _mask_step(site, hash((symbol_of(left), symbol_of(right))), _SIDES[op][1], data),
+        )
+    return data
+
+
+def _subject(value: Value) -> int:
+    """A column is the same subject of a test however the frame was reached."""
+    if isinstance(value, Data) and value.columns.only:
+        return hash(value.columns.only)
+    return symbol_of(value)
+
+
+def _mask_step(site: Site, key: int, side: int, data: Data, name: str = "") -> Step:
+    marks = only(marks_of(data), Learn) - data.marks
+    return Step(key, side, Cut(By.MASK, site, name, columns=names_in(data.columns), marks=marks))
+
+
+def _decide(op: str, left: Value, right: Value) -> bool | None:
+    """The outcome of a test on constants."""
+    a, b = constant(left), constant(right)
+    if op in ("In", "NotIn"):
+        found = _holds(right, a)
+        return None if found is None else found == (op == "In")
+    if a is not ... and b is not ...:
+        with suppress(TypeError):
+            return _ORDERINGS[op](a, b) if op in _ORDERINGS else (a == b) == (op in ("Equal", "Is"))
+    if b is None and op not in _ORDERINGS and _is_something(left):
+        return op in ("IsNot", "NotEqual")
+    return None
+
+
+def _holds(container: Value, item: object) -> bool | None:
+    if item is ...:
+        return None
+    if isinstance(container, Const):
+        both = isinstance(container.value, str) and isinstance(item, str)
+        return str(item) in str(container.value) if both else None
+    if isinstance(container, Table):
+        return item in container.entries or (False if container.rest is None else None)
+    if isinstance(container, Items):
+        members = [constant(member) for member in container.members()]
+        return item in members or (None if ... in members else False)
+    return None
+
+
+def _is_something(value: Value) -> bool:
+    if isinstance(value, Data):
+        return bool(value.estimator or (value.rows and value.rows.firm))
+    return not isinstance(value, (Const, External))
+
+
+def truth(value: Value) -> bool | None:
+    if isinstance(value, Const):
+        return bool(value.value)
+    if isinstance(value, Items):
+        return True if value.items else None
+    return True if isinstance(value, Data) and value.estimator else None
+
+
+def invert(site: Site, value: Value) -> Data:
+    """`~mask`"""
+    data = derive([value], keeps_columns=True)
+    selects = as_data(value).selects
+    if len(selects) == 1:
+        data.selects = (selects[0].opposite(),)
+    elif selects:
+        data.selects = (Step(symbol_of(value), 0, Cut(By.PICK, site)),)
+    else:
+        data.selects = (Step(symbol_of(value), 1, Cut(By.PICK, site)),)
+    return data
+
+
+def is_in(site: Site, values: Value, among_these: Value) -> Data:
+    """`values.isin(...)`: the mask of a side, when the other values are those of that side."""
+    data, wanted = derive([values, among_these], led=True), as_data(among_these)
+    own = set(data.rows.steps()) if data.rows else set()
+    steps = [s for s in wanted.rows.steps() if s not in own] if wanted.rows else []
+    if steps and wanted.rows and len(wanted.rows.parts) == 1:
+        data.selects = tuple(dict.fromkeys(steps))
+    else:
+        key = hash(("in", _subject(values), symbol_of(among_these)))
+        data.selects = (Step(key, 1, Cut(By.PICK, site, columns=names_in(data.columns))),)
+    data.form = Form.SUMMARY if data.form is Form.SUMMARY else Form.PLAIN
+    return data
+
+
+def complement(data: Data, removed: Data, site: Site) -> Data:
+    """The rows of a table but those of a part of it."""
+    if data.rows is None:
+        return data.copy()
+    own = set(data.rows.steps())
+    steps = (
+        list(dict.fromkeys(s for s in removed.rows.steps() if s not in own)) if removed.rows else []
+    )
+    if len(steps) == 1 and steps[0].cut.by is not By.ITEM:
+        return data.with_rows(data.rows.then(steps[0].opposite()))
+    if removed.rows and len(removed.rows.parts) == 1 and steps and steps[-1].cut.by is By.SAMPLE:
+        return data.with_rows(data.rows.then(steps[-1].opposite()))
+    return data.with_rows(data.rows.then(Step(removed.symbol, 1, Cut(By.PICK, site))))

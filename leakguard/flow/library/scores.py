@@ -1,0 +1,162 @@
+"""Scores, and the choices that code makes by comparing them."""
+
+from collections.abc import Sequence
+
+import libcst as cst
+
+from leakguard.flow.events import (
+    NO_MARKS,
+    Choose,
+    Chooser,
+    Evaluate,
+    Marks,
+    Predict,
+    Scoring,
+    Show,
+    Site,
+    among,
+    only,
+    without,
+)
+from leakguard.flow.library.derive import derive
+from leakguard.flow.rows import By, Rows, contains
+from leakguard.flow.state import Call, State
+from leakguard.flow.values import Const, Data, Form, Value, all_marks, as_data, marks_of
+
+MAX_PREDICTIONS = 16
+_CURVES = ("roc_curve", "precision_recall_curve")
+
+
+def score(
+    state: State,
+    site: Site,
+    operands: Sequence[Value],
+    scoring: Scoring = Scoring.SCORE,
+    is_sweep: bool = False,
+) -> Data:
+    """Score the predictions among the operands."""
+    scores = []
+    for operand in operands:
+        marks = marks_of(operand)
+        for prediction in among(marks, Predict)[-MAX_PREDICTIONS:]:
+            rows = _scored_rows(prediction.rows, as_data(operand).rows)
+            shaped = prediction.marks | only(marks, Choose)
+            event = Evaluate(site, scoring, prediction, rows, shaped, state.loops, is_sweep)
+            scores.append(state.emit(event))
+    return Data(marks=frozenset(scores) or only(all_marks(operands), Evaluate, Choose))
+
+
+def _scored_rows(predicted: Rows, kept: Rows | None) -> Rows:
+    """Predictions for all rows may be cut down to some before they are scored."""
+    if kept is None or not contains(predicted, kept):
+        return predicted
+    return kept.without(s for s in kept.steps() if s.cut.by in (By.ITEM, By.COPY))
+
+
+def metric(call: Call) -> Value:
+    return score(call.state, call.site, call.operands, is_sweep=call.name in _CURVES)
+
+
+def compares_with_truth(operands: Sequence[Value]) -> bool:
+    """Whether the operands are predictions and what they should have been."""
+    predictions: list[Predict] = []
+    truths = []
+    for operand in operands:
+        if type(operand) is Const:
+            continue
+        marks = marks_of(operand)
+        if marks and (found := among(marks, Predict)):
+            predictions += found
+        elif (data := as_data(operand)).rows and not data.estimator:
+            truths.append(data)
+    return any(_may_be_label(truth, p) for truth in truths for p in predictions[-2:])
+
+
+def _may_be_label(truth: Data, prediction: Predict) -> bool:
+    assert truth.rows
+    if truth.form is not Form.PLAIN or truth.estimator:
+        return False
+    if not (
+        truth.rows.firm or truth.rows.is_divided or truth.rows.sources() & prediction.rows.sources()
+    ):
+        return False
+    origins = truth.columns.blend().origins
+    labels = [fit.label.blend().origins for fit in prediction.fits]
+    if labels and all(labels):
+        return any(origins & label for label in labels) or not truth.columns.exact
+    return True
+
+
+def show(state: State, site: Site, values: Sequence[Value]) -> None:
+    if marks := only(all_marks(values), Evaluate, Choose):
+        state.emit(Show(site, marks, state.loops, state.conditions))
+
+
+def has_candidates(state: State, scores: Sequence[Evaluate]) -> bool:
+    """Whether the scores are those of rival models, and not just those of folds or batches."""
+    return len({s.prediction for s in scores}) > 1 or any(
+        s.is_sweep
+        or any(loop not in state.loops and not (loop.splits or loop.over_rows) for loop in s.loops)
+        for s in scores
+    )
+
+
+def choose(state: State, site: Site, name: str, marks: Marks, chooser: Chooser) -> Marks:
+    scores = tuple(among(marks, Evaluate))
+    return frozenset([state.emit(Choose(site, chooser, name, scores, state.loops))])
+
+
+def best_of(state: State, site: Site, name: str, marks: Marks) -> Marks:
+    """The choice of a winner among the scores in the marks, if there are several."""
+    if has_candidates(state, among(marks, Evaluate)):
+        return choose(state, site, name, marks, Chooser.COMPARISON)
+    return NO_MARKS
+
+
+def extreme(call: Call, marks: Marks) -> Marks:
+    """`max` or `min` over scores. Taking both describes a range, and chooses nothing."""
+    state, scores = call.state, tuple(among(marks, Evaluate))
+    if not scores:
+        return NO_MARKS
+    other = (
+        call.name.replace("max", "min") if "max" in call.name else call.name.replace("min", "max")
+    )
+    for event in state.events[-8:]:
+        if isinstance(event, Choose) and event.name == other and event.scores == scores:
+            event.scores = ()
+            return NO_MARKS
+    if _keeps_best_so_far(call):
+        return choose(state, call.site, call.name, marks, Chooser.COMPARISON)
+    return best_of(state, call.site, call.name, marks)
+
+
+def _keeps_best_so_far(call: Call) -> bool:
+    node, loops = call.site.node, call.state.loops
+    if not isinstance(node, cst.Call) or len(node.args) != 2 or len(call.args) != 2:
+        return False
+    literal = any(isinstance(arg.value, cst.BaseNumber) for arg in node.args)
+    return not literal and bool(loops) and not loops[-1].over_rows
+
+
+def extreme_position(call: Call) -> Value:
+    """`argmax` and its kin: a choice among scores, or else a row's most likely class."""
+    marks = all_marks(call.args[:1])
+    if chosen := best_of(call.state, call.site, call.name, marks):
+        return Data(marks=without(marks, Evaluate) | chosen)
+    return derive(call.args[:1])
+
+
+def ranking(call: Call) -> Value:
+    """Sorted scores are a table for the reader until code takes its first or last entry."""
+    data = call.data(0)
+    marks = marks_of(data)
+    ranked = data.with_rows(data.rows)
+    if call.name == "argsort" and data.rows:
+        ranked.form = Form.POSITIONS
+    if among(marks, Evaluate):
+        if call.option(1, "n") == 1 and call.name.startswith("n"):
+            return ranked.copy(best_of(call.state, call.site, call.name, marks))
+        ranked.form = Form.RANKED
+        if call.mutates():
+            data.form = Form.RANKED
+    return ranked

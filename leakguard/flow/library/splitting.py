@@ -1,0 +1,213 @@
+"""Calls that divide, draw or resample rows."""
+
+from leakguard.flow import names
+from leakguard.flow.events import Site
+from leakguard.flow.library.derive import derive
+from leakguard.flow.library.indexing import named_step, sliced
+from leakguard.flow.library.stacking import copied
+from leakguard.flow.rows import HELD_OUT, RANDOM, TRAINING, By, Cut, Rows, Step
+from leakguard.flow.state import Call, State
+from leakguard.flow.values import (
+    Const,
+    Data,
+    Form,
+    Items,
+    Slice,
+    Value,
+    as_data,
+    constant,
+    new_symbol,
+    rank,
+    symbol_of,
+)
+
+SPLITTERS = ("splitter", "group-splitter", "time-splitter")
+
+
+def _key(recipe: object, rows: Rows) -> int:
+    """The same recipe on the same rows divides them in the same way."""
+    earlier = tuple(step.key for step in rows.parts[0].steps if step.cut.by in RANDOM)
+    return hash((recipe, earlier))
+
+
+def _note_in_loop(state: State, key: int) -> None:
+    if state.loops:
+        state.loops[-1].splits.add(key)
+
+
+def _side(data: Data, rows: Rows, step: Step) -> Data:
+    return data.with_rows(rows.then(step))
+
+
+def _shared_rows(state: State, tables: list[Data]) -> list[Rows]:
+    """The rows of tables that are split together, and so are aligned."""
+    own = [state.rows_of(table) for table in tables]
+    state.align(tables)
+    return own
+
+
+def hold_out(call: Call) -> Value:
+    """`train_test_split`"""
+    tables = [as_data(arg) for arg in call.args]
+    if not tables:
+        return call.state.unknown()
+    every = _shared_rows(call.state, tables)
+    shuffled = call.option(None, "shuffle", default=True) is not False
+    seed = call.arg(None, "random_state")
+    recipe = (symbol_of(seed) if seed else new_symbol()) if shuffled else "ordered"
+    key = _key(recipe, every[0])
+    cut = Cut(By.SPLIT, call.site, shuffled=shuffled)
+    _note_in_loop(call.state, key)
+    steps = [Step(key, side, cut) for side in (TRAINING, HELD_OUT)]
+    return Items([_side(t, r, step) for t, r in zip(tables, every, strict=True) for step in steps])
+
+
+def fold_step(call: Call, splitter: Value | None, rows: Rows, groups: Value | None) -> Step:
+    """The training side of the fold that a splitter, or a number of folds, gives."""
+    estimator = as_data(splitter).estimator
+    role, name = (estimator.role, estimator.name) if estimator else ("splitter", "")
+    options = estimator.options if estimator else {}
+    shuffled = (
+        constant(options.get("shuffle")) is True or name.startswith("Repeated") or "Shuffle" in name
+    )
+    cut = Cut(By.FOLD, call.site, role, shuffled=shuffled and role == "splitter")
+    cut.by_group = role == "group-splitter"
+    known = (
+        splitter is None
+        or isinstance(splitter, Const)
+        or role == "splitter"
+        and name.endswith(("KFold", "ShuffleSplit", "LeaveOneOut"))
+    )
+    cut.ignores_groups = groups is not None and known
+    return Step(_key(symbol_of(splitter), rows), TRAINING, cut)
+
+
+def folds(call: Call) -> Value:
+    """`splitter.split(X, y, groups)`"""
+    tables = [as_data(arg) for arg in call.args[1:3]] or [call.data(None, "X")]
+    lead = max(tables, key=rank) if rank(tables[0]) < 3 else tables[0]
+    rows = call.state.rows_of(lead)
+    call.state.align(tables)
+    step = fold_step(call, call.args[0], rows, call.arg(3, "groups"))
+    return _fold_pairs(rows, step)
+
+
+def _fold_pairs(rows: Rows, step: Step) -> Items:
+    sides: list[Value] = [Data(rows.then(s), form=Form.POSITIONS) for s in (step, step.opposite())]
+    return Items([], Items(sides))
+
+
+def old_style_folds(call: Call, splitter: Data) -> Items:
+    """Before scikit-learn 0.18, one iterated over the splitter itself."""
+    rows = call.state.source()
+    return _fold_pairs(rows, fold_step(call, splitter, rows, None))
+
+
+def into_parts(call: Call) -> Value:
+    """`random_split`, or a declared function that splits its arguments."""
+    data = call.data(0, "dataset")
+    rows = call.state.rows_of(data)
+    lengths = call.arg(1, "lengths")
+    count = len(call.targets) or (len(lengths.items) if isinstance(lengths, Items) else 2)
+    key, cut = new_symbol(), Cut(By.SPLIT, call.site, shuffled=True)
+    if generator := call.arg(2, "generator"):
+        key = _key(("generator", symbol_of(generator) * 0), rows)
+    return Items([_side(data, rows, Step(key, side, cut)) for side in range(count)])
+
+
+def cut_at(call: Call) -> Value:
+    """`np.split(data, [i, j])`"""
+    data, points = call.data(0), call.arg(1, "indices_or_sections")
+    if call.option(2, "axis", "dim", default=0) != 0 or data.rows is None:
+        return derive([data])
+    if not isinstance(points, Items) or points.rest:
+        if len(call.targets) > 1:
+            return into_parts(call)
+        step = Step(new_symbol(), 0, Cut(By.PICK, call.site))
+        return Items([], data.with_rows(data.rows.then(step)))
+    ends = [None, *points.items, None]
+    pieces = (Slice(start, stop) for start, stop in zip(ends, ends[1:], strict=False))
+    return Items([data.with_rows(sliced(call.state, data, piece, call.site)) for piece in pieces])
+
+
+def by_names(state: State, site: Site, data: Data, targets: tuple[str, ...]) -> list[Value] | None:
+    """Unpack the result of an unknown call into `X_train, X_test, ...`."""
+    purposes = [names.purpose(target) for target in targets]
+    if len(set(purposes) - {None}) < 2:
+        return None
+    parts: list[Value] = []
+    for target, purpose in zip(targets, purposes, strict=True):
+        if purpose is None:
+            parts.append(Data(marks=data.marks))
+        elif data.rows and data.rows.firm and data.form is not Form.BUNCH:
+            rows = data.rows.then(named_step(state, site, data.symbol, purpose))
+            parts.append(Data(rows, data.columns.vague(), data.marks))
+        else:
+            rows = state.source((data.symbol, purpose), target, firm=names.is_table(target))
+            parts.append(Data(rows, marks=data.marks))
+    return parts
+
+
+def draw(call: Call) -> Value:
+    """`df.sample`, `resample` and `np.random.choice`."""
+    if call.name in ("randint", "integers"):
+        return _random_positions(call)
+    replaces = call.name != "sample"
+    if (
+        call.name in ("choice", "sample")
+        and not call.is_method
+        and call.arg(1, "size", "k") is None
+    ):
+        return derive(call.args[:1])
+    replaces = call.option(
+        2 if call.name == "choice" else None, "replace", "with_replacement", default=replaces
+    )
+    tables = [as_data(arg) for arg in (call.args if call.name == "resample" else call.args[:1])]
+    key = new_symbol()
+    drawn: list[Value] = [_drawn(call, table, key, replaces is True) for table in tables]
+    return drawn[0] if len(drawn) == 1 else Items(drawn)
+
+
+def _random_positions(call: Call) -> Value:
+    lengths = [d for d in map(as_data, call.args[:2]) if d.form is Form.LENGTH and d.about]
+    if not lengths or call.arg(2, "size") is None:
+        return Data()
+    return _drawn(call, lengths[0], new_symbol(), replaces=True)
+
+
+def _drawn(call: Call, data: Data, key: int, replaces: bool) -> Data:
+    if data.form is Form.LENGTH and data.about:
+        data = Data(data.about.rows, form=Form.POSITIONS)
+    if data.rows is None:
+        return derive([data])
+    rows, fraction = data.rows, call.option(None, "frac", "fraction")
+    if data.form is Form.GROUPED and fraction is None:
+        rows = rows.then(*data.selects)
+    if replaces:
+        return data.with_rows(rows.then(Step(key, 0, Cut(By.COPY, call.site, call.name))))
+    if fraction == 1:
+        return shuffled(call, data)
+    cut = Cut(By.SAMPLE, call.site, call.name if fraction is None else "fraction", shuffled=True)
+    return data.with_rows(rows.then(Step(key, HELD_OUT, cut)))
+
+
+def shuffled(call: Call, data: Data) -> Data:
+    return data.with_rows(data.rows)
+
+
+def shuffle(call: Call) -> Value:
+    tables: list[Value] = [shuffled(call, as_data(arg)) for arg in call.args]
+    if len(tables) > 1 and not call.is_method:
+        return Items(tables)
+    return tables[0] if tables else Data()
+
+
+def resample(call: Call, name: str, operands: list[Value]) -> Value:
+    """A sampler's `fit_resample(X, y)`."""
+    tables = [as_data(operand) for operand in operands[:2]]
+    if not tables:
+        return call.state.unknown()
+    every = _shared_rows(call.state, tables)
+    step = copied(every[0], call.site, name, by_label=True).parts[0].steps[-1]
+    sampled: list[Value] = [_side(t, rows, step) for t, rows in zip(tables, every, strict=True)]
+    return Items(sampled) if len(sampled) > 1 else sampled[0]

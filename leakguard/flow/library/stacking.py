@@ -1,0 +1,169 @@
+"""Tables put together: one below another, or side by side."""
+
+from collections.abc import Sequence
+from functools import reduce
+
+from leakguard.flow.columns import Columns
+from leakguard.flow.events import Augment, Choose, Learn, Site, Window, among, only
+from leakguard.flow.library.derive import derive
+from leakguard.flow.rows import By, Cut, Rows, Step, contains, union
+from leakguard.flow.state import Call, State
+from leakguard.flow.values import (
+    MAX_ITEMS,
+    Const,
+    Data,
+    Form,
+    Items,
+    Value,
+    all_marks,
+    as_data,
+    join,
+    marks_of,
+    new_symbol,
+    rank,
+)
+
+
+def copied(rows: Rows, site: Site, name: str, by_label: bool = False) -> Rows:
+    """The rows after copies were added, or classes were rebalanced."""
+    return rows.then(Step(new_symbol(), 0, Cut(By.COPY, site, name, by_label=by_label)))
+
+
+def stack(site: Site, tables: Sequence[Data]) -> Data:
+    """Put tables one below another."""
+    filled = [table for table in tables if table.rows]
+    if any(rank(table) > 1 for table in filled):
+        filled = [table for table in filled if rank(table) > 1]
+    marks = all_marks([table for table in tables if table not in filled])
+    if not filled:
+        return Data(marks=marks)
+    every = [table.rows for table in filled if table.rows]
+    # A table that grows in a loop is no longer at that loop's row.
+    singles = {step for rows in every for step in rows.steps() if step.is_single}
+    shared = {
+        s for s in singles if len(filled) == len(tables) and all(s in r.steps() for r in every)
+    }
+    rows = union(rows.without(singles - shared) for rows in every)
+    if not shared and (cause := _copying(site, filled)):
+        rows = copied(rows, *cause)
+    columns = reduce(Columns.either, [table.columns for table in filled])
+    marks = marks.union(*[table.marks for table in filled])
+    form = Form.POSITIONS if all(t.form is Form.POSITIONS for t in filled) else Form.PLAIN
+    return Data(rows, columns, marks, form, about=filled[0] if len(filled) > 1 else None)
+
+
+def _copying(site: Site, tables: list[Data]) -> tuple[Site, str] | None:
+    """Where rows are stacked on altered or plain copies of themselves."""
+    for number, first in enumerate(tables[:8]):
+        for second in tables[number + 1 : 8]:
+            a, b = (_pooled(table) for table in (first, second))
+            if not (contains(a, b) or contains(b, a)):
+                continue
+            if altered := among(marks_of(first) ^ marks_of(second), Augment):
+                return altered[-1].site, altered[-1].name
+            filters = set(a.steps()) ^ set(b.steps())
+            of_a_class = len(filters) == 1 and filters.pop().cut.name == "=="
+            if (first is second and a.firm and not first.form is Form.POSITIONS) or of_a_class:
+                return site, "concatenation"
+    return None
+
+
+def _pooled(table: Data) -> Rows:
+    assert table.rows
+    return table.rows.without(step for step in table.rows.steps() if step.is_single)
+
+
+def beside(state: State, tables: Sequence[Data]) -> Data:
+    """Put tables side by side."""
+    state.align(tables)
+    lead = max(tables, key=rank, default=Data())
+    columns = lead.columns
+    marks = lead.marks
+    for table in tables:
+        if table is lead:
+            continue
+        if table.columns.open or not table.columns.exact:
+            # Its own columns are unknown, so only the named ones of the lead stay certain.
+            marks |= marks_of(table)
+            columns = columns.beside(table.columns) if table.columns.exact else columns
+        else:
+            own = table.marks - lead.marks
+            named = {n: c._replace(marks=c.marks | own) for n, c in table.columns.named.items()}
+            columns = columns.beside(Columns(named, open=False, exact=True))
+    return Data(lead.rows, columns, marks)
+
+
+def _tables(call: Call) -> list[Data]:
+    first = call.arg(0, "objs", "arrays", "tup")
+    if call.name in ("append", "_append", "union1d") or not isinstance(first, Items):
+        operands = call.args[
+            : 1 if call.name in ("concat", "cat", "concatenate") and not call.is_method else 2
+        ]
+        return [as_data(operand) for operand in operands]
+    return [as_data(first)] if first.collected else [as_data(item) for item in first.members()]
+
+
+def stack_rows(call: Call) -> Value:
+    tables = _tables(call)
+    position = 2 if call.name == "append" else None if call.is_method else 1
+    axis = call.option(position, "axis", "dim", default=0)
+    aligned = len({table.rows for table in tables if table.rows}) <= 1
+    sideways = call.name == "hstack" and aligned or call.option(None, "how") == "horizontal"
+    if axis not in (0, "index", "rows") or sideways:
+        return beside(call.state, tables)
+    if call.name == "hstack" and not any(table.form is Form.POSITIONS for table in tables):
+        if all(not t.rows or not t.rows.is_divided for t in tables):
+            return beside(call.state, tables)
+    return stack(call.site, tables)
+
+
+def stack_columns(call: Call) -> Value:
+    return beside(call.state, _tables(call))
+
+
+def merge(call: Call) -> Value:
+    """A join keeps the left table's rows."""
+    left, right = call.data(0, "left"), call.data(1, "right", "other")
+    if rank(left) < 3 <= rank(right):
+        left, right = right, left
+    if not right.columns.open and right.columns.exact:
+        return beside(call.state, [left, right.with_rows(None)])
+    return left.with_columns(left.columns, marks_of(right))
+
+
+def repeat(call: Call) -> Value:
+    data = derive(call.args[:1], keeps_columns=True)
+    if call.name == "repeat" and data.rows and data.rows.firm:
+        along_rows = call.option(None, "axis") == 0 or data.form is Form.POSITIONS
+        if along_rows and not any(step.is_single for step in data.rows.steps()):
+            data.rows = copied(data.rows, call.site, call.name)
+    return data
+
+
+def append(state: State, site: Site, target: Items, value: Value, many: bool = False) -> None:
+    """Add to a list. What a loop adds row by row makes up a table."""
+    target.marks |= only(state.conditions, Choose, Learn)
+    repeats = state.repeats(target.depth)
+    doubtful = isinstance(value, Const) and state.in_branch
+    if not (many or repeats or doubtful or target.rest or len(target.items) >= MAX_ITEMS):
+        target.items.append(value)
+        return
+    value = Data() if isinstance(value, Const) else value
+    target.rest = join(target.rest, value) if target.rest else value
+    if target.collected is None:
+        earlier = [as_data(item) for item in target.items]
+        target.collected = stack(site, earlier) if any(t.rows for t in earlier) else None
+    row = _as_collected(state, as_data(value), target.depth)
+    if row.rows or target.collected:
+        target.collected = stack(site, [target.collected, row]) if target.collected else row
+
+
+def _as_collected(state: State, row: Data, depth: int) -> Data:
+    if row.rows is None or row.estimator:
+        return Data(marks=marks_of(row))
+    outer = state.loops[:depth]
+    done = [step for step in row.rows.steps() if step.is_single and step.cut.loop not in outer]
+    windows = [Window(step.cut.site, "window") for step in done if step.cut.name == "window"]
+    marks = row.marks.union(windows)
+    form = Form.POSITIONS if row.form is Form.POSITIONS else Form.PLAIN
+    return Data(row.rows.without(done), row.columns.vague(), marks, form)

@@ -1,0 +1,231 @@
+"""Hand-written statistics, group statistics and windows over neighbouring rows."""
+
+from leakguard.flow.columns import Column, Columns, single
+from leakguard.flow.events import (
+    NO_MARKS,
+    Choose,
+    Evaluate,
+    Group,
+    Learn,
+    Learner,
+    Marks,
+    Predict,
+    Window,
+    only,
+)
+from leakguard.flow.library.derive import column_names, derive, names_in, reduced
+from leakguard.flow.library.scores import compares_with_truth, extreme, score
+from leakguard.flow.rows import By, Cut, Step
+from leakguard.flow.state import Call
+from leakguard.flow.values import (
+    Data,
+    Form,
+    Items,
+    Table,
+    Value,
+    as_data,
+    constant,
+    marks_of,
+    new_symbol,
+)
+
+_AXIS_SECOND = ("mean", "median", "std", "var", "min", "max", "sum", "amin", "amax", "zscore")
+_AXIS_THIRD = ("percentile", "quantile", "nanpercentile", "nanquantile")
+_PAIRWISE = ("corr", "corrwith", "corrcoef", "pearsonr", "spearmanr", "kendalltau", "cov")
+
+
+def along_rows(call: Call) -> bool:
+    """Whether a reduction runs over the rows, and not within each."""
+    name = call.name.removeprefix("nan")
+    position = 1 if name in _AXIS_SECOND else 2 if call.name in _AXIS_THIRD else None
+    axis = call.arg(position, "axis", "dim")
+    if isinstance(axis, Items):
+        return any(constant(item) == 0 for item in axis.items)
+    return axis is None or constant(axis) in (0, "index", "rows")
+
+
+def learn(call: Call, data: Data, learner: Learner, saw_labels: bool = False) -> Marks:
+    """Record that the call learns from a table's rows."""
+    if data.rows is None:
+        return NO_MARKS
+    columns = names_in(data.columns)
+    per_group = data.form is Form.GROUPED
+    if per_group:
+        columns |= data.selects[0].cut.columns
+    event = Learn(call.site, learner, call.name, data.rows, columns, saw_labels, per_group)
+    return frozenset([call.state.emit(event)])
+
+
+def statistic(call: Call) -> Value:
+    first = call.arg(0, "a", "x")
+    data = as_data(first)
+    if data.form is Form.WINDOWED:
+        return data.with_rows(data.rows)
+    if call.name in _PAIRWISE and compares_with_truth(call.args):
+        return score(call.state, call.site, call.args)
+    marks = marks_of(data)
+    if only(marks, Evaluate, Predict):
+        result = derive([data]) if only(marks, Predict) else reduced(data)
+        return result.copy(extreme(call, marks) if call.name.endswith(("max", "min")) else NO_MARKS)
+    if (isinstance(first, Items) and not first.collected) or (
+        data.form is not Form.GROUPED and not along_rows(call)
+    ):
+        return derive(call.args[:1] if not isinstance(first, Items) else first.members())
+    if data.form in (Form.MISSINGNESS, Form.POSITIONS) or data.selects and data.form is Form.PLAIN:
+        return Data()
+    if data.form is Form.EXPRESSION:
+        return Data(
+            None,
+            single(Column(), data.columns.only or ""),
+            data.marks | _pending(call, data),
+            data.form,
+        )
+    if data.form is Form.SUMMARY or data.rows is None:
+        return Data(marks=marks, form=Form.SUMMARY)
+    return _summary(call, data)
+
+
+def _pending(call: Call, expression: Data) -> Marks:
+    """A polars statistic, which learns its rows when a frame evaluates it."""
+    columns = names_in(expression.columns)
+    return frozenset(
+        [Learn(call.site, Learner.STATISTIC, call.name, call.state.source(), columns, pending=True)]
+    )
+
+
+def _summary(call: Call, data: Data, saw_labels: bool = False) -> Data:
+    learnt = learn(call, data, Learner.STATISTIC, saw_labels)
+    if call.name in _PAIRWISE:
+        for event in learnt:
+            assert isinstance(event, Learn)
+            event.columns |= names_in(call.data(1).columns)
+            event.saw_labels |= call.name == "corrwith"
+    # One row for each group is a new table, which may be modelled in its own right.
+    rows = call.state.unknown().rows if data.form is Form.GROUPED else None
+    marks = learnt | only(marks_of(data), Choose)
+    return Data(rows, marks=marks, form=Form.PLAIN if rows else Form.SUMMARY)
+
+
+def label_statistic(call: Call) -> Value:
+    return _summary(call, call.data(0, "X"), saw_labels=True)
+
+
+def reduction(call: Call) -> Value:
+    """Sums and counts, which are learnt state only when they are taken for each group."""
+    data = call.data(0)
+    if data.form is Form.GROUPED and not only(marks_of(data), Evaluate, Predict):
+        return _summary(call, data)
+    if data.form is Form.WINDOWED:
+        return data.with_rows(data.rows)
+    if call.name == "unique" and data.rows and not only(marks_of(data), Predict):
+        return Data(marks=only(marks_of(data), Evaluate))
+    if along_rows(call):
+        return reduced(data)
+    result = derive(call.args[:1])
+    result.selects = data.selects and (Step(new_symbol(), 1, data.selects[0].cut),)
+    return result
+
+
+def learning_function(call: Call) -> Value:
+    """A function such as `zscore`, which learns and applies in one go."""
+    data = call.data(0, "X", "x", "a")
+    result = derive([data], keeps_columns=True)
+    fixed = call.name == "boxcox" and call.arg(1, "lmbda") is not None
+    if fixed or not along_rows(call) or only(marks_of(data), Predict, Evaluate):
+        return result
+    return _with_marks(result, learn(call, data, Learner.TRANSFORMER))
+
+
+def encoding_function(call: Call) -> Value:
+    data = call.data(0, "data")
+    return _with_marks(derive([data], keeps_columns=True), learn(call, data, Learner.ENCODER))
+
+
+def _with_marks(data: Data, marks: Marks) -> Data:
+    data.marks |= marks
+    return data
+
+
+def group_by(call: Call) -> Value:
+    data, by = call.data(0), call.arg(1, "by")
+    keys = frozenset(column_names(by)[0]) or names_in(as_data(by).columns)
+    if data.rows:
+        call.state.emit(Group(call.site, data.rows, keys))
+    step = Step(new_symbol(), 1, Cut(By.MASK, call.site, "group", columns=keys))
+    return Data(data.rows, data.columns, data.marks, Form.GROUPED, selects=(step,))
+
+
+def aggregate(call: Call) -> Value:
+    """`agg` and `pivot_table`."""
+    data = call.data(0, "data")
+    if data.form is Form.WINDOWED:
+        return data.with_rows(data.rows)
+    if only(marks_of(data), Evaluate, Predict):
+        return reduced(data)
+    spec = call.arg(1)
+    read = [key for key in spec.entries if isinstance(key, str)] if isinstance(spec, Table) else []
+    for value in call.kwargs.values():
+        read += column_names(value)[0][:1]
+    if read and call.name != "pivot_table":
+        data = Data(
+            data.rows, data.columns.select(read), data.marks, data.form, selects=data.selects
+        )
+    result = _summary(call, data)
+    result.rows, result.form = call.state.unknown().rows, Form.PLAIN
+    return result
+
+
+def group_transform(call: Call, data: Data, how: object) -> Data:
+    """`groupby(...).transform("mean")`"""
+    if how in (
+        "cumsum",
+        "cumcount",
+        "cummax",
+        "cummin",
+        "first",
+        "last",
+        "ffill",
+        "bfill",
+        "shift",
+    ):
+        return derive([data])
+    columns = single(Column()) if data.columns.only is not None else Columns()
+    return Data(data.rows, columns, data.marks | learn(call, data, Learner.STATISTIC))
+
+
+def window(call: Call) -> Value:
+    data = call.data(0)
+    result = data.with_rows(data.rows)
+    centred = call.option(None, "center") is True
+    result.marks |= {Window(call.site, call.name, looks_ahead=centred)}
+    if call.option(None, "closed") == "left":
+        result.columns = _from_other_rows(data.columns)
+    if not call.name.startswith(("rolling_", "ewm_")):
+        result.form = Form.WINDOWED
+    return result
+
+
+def shift(call: Call) -> Value:
+    data = call.data(0)
+    if not along_rows(call):
+        return derive([data])
+    periods = call.option(1, "periods", "n", default=1)
+    ahead = isinstance(periods, int) and periods < 0
+    columns = _from_other_rows(data.columns) if call.name == "shift" else derive([data]).columns
+    marks = data.marks | {Window(call.site, call.name, looks_ahead=ahead)}
+    return Data(
+        data.rows, columns, marks, Form.EXPRESSION if data.form is Form.EXPRESSION else Form.PLAIN
+    )
+
+
+def _from_other_rows(columns: Columns) -> Columns:
+    return single(Column(columns.marks)) if columns.only is not None else columns.vague()
+
+
+def missingness(call: Call) -> Value:
+    data = call.data(0)
+    if data.rows is None:
+        return Data(form=Form.MISSINGNESS)
+    key = hash(("missing", data.columns.only or data.symbol))
+    step = Step(key, int("not" not in call.name), Cut(By.MASK, call.site))
+    return Data(data.rows, single(Column()), form=Form.MISSINGNESS, selects=(step,))

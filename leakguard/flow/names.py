@@ -1,0 +1,98 @@
+"""What names suggest. The interpreter asks only where the flow of values says nothing."""
+
+import re
+from functools import lru_cache
+
+TRAIN, VALIDATION, TEST = "train", "validation", "test"
+
+_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
+_PURPOSES = {
+    **dict.fromkeys(["train", "training", "trn", "tr"], TRAIN),
+    **dict.fromkeys(["val", "valid", "validation", "validate", "dev", "va", "vld"], VALIDATION),
+    **dict.fromkeys(["test", "testing", "tst", "te", "holdout", "heldout"], TEST),
+}
+_JOINED = re.compile(r"(x|y|df)?(train|test|valid|val)(x|y|set|data|df|loader|dataset|ing)?")
+_TABLES = frozenset(
+    "x y xs ys df data dataset datasets dataframe frame table features feature feats feat labels "
+    "label targets target inputs loader dataloader set ds dl images imgs texts samples matrix "
+    "arr array generator gen iter raw all scaled".split()
+)
+_POSITIONS = frozenset("idx idxs index indexes indices ind inds ix ids mask rows".split())
+_COLUMNS = frozenset("col cols column columns feature features feat feats channel channels".split())
+_LABELS = frozenset("y label labels target targets class outcome".split())
+_NETWORKS = frozenset("model net network classifier clf cnn rnn lstm mlp gnn module".split())
+_SUBJECTS = frozenset("patient subject participant speaker".split())
+_AUGMENTING = re.compile(r"augment|(^|_)aug($|_)|flip|jitter|add_?\w*noise|mixup|time_?warp", re.I)
+_RESAMPLING = re.compile(r"smote|adasyn|(over|under)_?sampl", re.I)
+_KINDS = [
+    (re.compile(pattern, re.I), role)
+    for pattern, role in [
+        (_RESAMPLING.pattern, "sampler"),
+        (r"search_?cv$", "search"),
+        (r"group\w*(fold|split)$", "group-splitter"),
+        (r"(time|purged)\w*(fold|split)$", "time-splitter"),
+        (r"(kfold|shufflesplit)$", "splitter"),
+        (r"(classifier|regressor|regression)$", "model"),
+        (r"target_?encoder|selector|relieff?$", "label-transformer"),
+        (r"scaler|imputer|vectorizer|pca$", "transformer"),
+        (r"encoder$", "encoder"),
+    ]
+]
+
+
+@lru_cache(maxsize=8192)
+def words(name: str) -> tuple[str, ...]:
+    found: list[str] = []
+    for word in map(str.lower, _WORD.findall(name)):
+        joined = _JOINED.fullmatch(word)
+        found += (
+            [piece for piece in joined.groups() if piece and piece != "ing"] if joined else [word]
+        )
+    return tuple(found)
+
+
+@lru_cache(maxsize=8192)
+def purpose(name: str) -> str | None:
+    """Whether a name speaks of training, validation or test rows, and of one of them alone."""
+    found = {_PURPOSES[word] for word in words(name) if word in _PURPOSES}
+    return found.pop() if len(found) == 1 else None
+
+
+@lru_cache(maxsize=8192)
+def is_table(name: str) -> bool:
+    """Whether the name says nothing but that it holds rows, as in `df` or `X_test`."""
+    known = [word in _TABLES or word in _PURPOSES or word in _POSITIONS for word in words(name)]
+    return bool(known) and all(known)
+
+
+def is_positions(name: str) -> bool:
+    said = words(name)
+    return _COLUMNS.isdisjoint(said) and not _POSITIONS.isdisjoint(said)
+
+
+def is_label(name: str) -> bool:
+    return not _LABELS.isdisjoint(words(name))
+
+
+def is_network(name: str) -> bool:
+    return not _NETWORKS.isdisjoint(words(name)[-2:])
+
+
+def is_subject(column: str) -> bool:
+    said = words(column)
+    return bool(said) and said[0] in _SUBJECTS and said[1:] in ((), ("id",), ("nbr",), ("no",))
+
+
+@lru_cache(maxsize=8192)
+def is_augmenting(name: str) -> bool:
+    return bool(_AUGMENTING.search(name))
+
+
+def is_resampling(name: str) -> bool:
+    return bool(_RESAMPLING.search(name))
+
+
+@lru_cache(maxsize=8192)
+def role_of_class(name: str) -> str | None:
+    """The role of a class that is in no table."""
+    return next((role for pattern, role in _KINDS if pattern.search(name)), None)

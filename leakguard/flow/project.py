@@ -1,0 +1,53 @@
+"""The other files that a run may read."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
+from pathlib import Path
+
+from leakguard.flow.events import Unit
+from leakguard.source.document import Cell, Document, UnreadableError, read_document
+from leakguard.source.parsing import ParseError, parse_cell
+
+
+@dataclass
+class Project:
+    """`producers` lists the files that may write each data file. `consulted` grows as it is used."""
+
+    root: Path
+    producers: Mapping[str, Sequence[Path]]
+    consulted: set[Path] = field(default_factory=set)
+
+    def has(self, path: Path) -> bool:
+        self.consulted.add(path)
+        return os.path.isfile(path)
+
+    def has_folder(self, path: Path) -> bool:
+        """Whether a folder can be imported, as a package without `__init__.py`."""
+        return os.path.isdir(path) and next(path.glob("*.py"), None) is not None
+
+    def units(self, path: Path) -> list[Unit]:
+        """A file's cells. What cannot be read is reported when that file is checked."""
+        if not self.has(path):
+            return []
+        try:
+            return _parsed(path, path.read_bytes())
+        except (OSError, UnreadableError):
+            return []
+
+
+@lru_cache(maxsize=128)
+def _parsed(path: Path, content: bytes) -> list[Unit]:
+    return parse(read_document(path, content))[0]
+
+
+def parse(document: Document) -> tuple[list[Unit], list[tuple[Cell, ParseError]]]:
+    """The cells that can be parsed, and the errors of the others."""
+    units, errors = [], []
+    for cell in document.cells:
+        try:
+            units.append(Unit(document.path, cell, parse_cell(cell)))
+        except ParseError as error:
+            errors.append((cell, error))
+    return units, errors

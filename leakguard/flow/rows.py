@@ -1,0 +1,280 @@
+"""Which rows a value holds, and whether two sets of rows overlap."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:
+    from leakguard.flow.events import Marks, Site
+
+MAX_PARTS = 12
+MAX_STEPS = 16
+
+
+class By(Enum):
+    """How a step picks its rows."""
+
+    SPLIT = auto()  # one side of a hold-out split
+    FOLD = auto()  # one side of a cross-validation fold
+    SAMPLE = auto()  # a random draw without replacement, or what it leaves
+    SLICE = auto()
+    MASK = auto()
+    PICK = auto()  # positions of unknown origin
+    ITEM = auto()  # the row or batch that a loop is at
+    FILE = auto()  # the file that a loop is at
+    COPY = auto()  # no choice at all: rows were copied, invented or rebalanced
+
+
+RANDOM = (By.SPLIT, By.FOLD, By.SAMPLE)
+TRAINING, HELD_OUT = 0, 1
+
+
+@dataclass(eq=False, slots=True)
+class Loop:
+    """One run of a loop. `splits` holds the keys of the splits that change with each round."""
+
+    unrolled: bool = False
+    over_rows: bool = False
+    slides: bool = False
+    splits: set[int] = field(default_factory=set)
+
+
+@dataclass(eq=False, slots=True)
+class Source:
+    """A table as it was loaded. It is not `firm` while it might not be a table at all."""
+
+    firm: bool = True
+    is_parameter: bool = False
+    seen_columns: dict[str, None] = field(default_factory=dict)
+    same_as: Source | None = None
+
+    def root(self) -> Source:
+        source = self
+        while source.same_as:
+            source = source.same_as
+        return source
+
+
+class Bound(NamedTuple):
+    """One end of a slice: a symbol, and its number where that is known."""
+
+    symbol: int
+    number: int | None = None
+
+
+@dataclass(eq=False, slots=True)
+class Cut:
+    """What is known of one division of rows."""
+
+    by: By
+    site: Site
+    name: str = ""
+    shuffled: bool = False
+    by_group: bool = False
+    ignores_groups: bool = False
+    by_label: bool = False
+    columns: frozenset[str] = frozenset()
+    marks: Marks = frozenset()
+    loop: Loop | None = None
+    equals: tuple[int, int] | None = None
+    start: Bound | None = None
+    stop: Bound | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    """One side of a cut. Cuts that divide rows in the same way share a key."""
+
+    key: int
+    side: int
+    cut: Cut = field(compare=False)
+
+    def opposite(self) -> Step:
+        return Step(self.key, HELD_OUT if self.side == TRAINING else TRAINING, self.cut)
+
+    @property
+    def is_single(self) -> bool:
+        """Whether this is the row, window or file that a loop is at."""
+        return self.cut.loop is not None and self.cut.by in (By.ITEM, By.FILE, By.SLICE)
+
+
+class Part(NamedTuple):
+    """The rows of a source that passed every step."""
+
+    source: Source
+    steps: tuple[Step, ...] = ()
+
+    def then(self, steps: Iterable[Step]) -> Part:
+        added = [step for step in steps if step not in self.steps]
+        return Part(self.source, (*self.steps, *added)[-MAX_STEPS:])
+
+
+class Rows(NamedTuple):
+    """A union of parts. When it is not `exact`, it is only some of them."""
+
+    parts: tuple[Part, ...]
+    exact: bool = True
+
+    def then(self, *steps: Step) -> Rows:
+        return Rows(tuple(part.then(steps) for part in self.parts), self.exact)
+
+    def steps(self) -> Iterator[Step]:
+        return (step for part in self.parts for step in part.steps)
+
+    def without(self, steps: Iterable[Step]) -> Rows:
+        if not (gone := set(steps)):
+            return self
+        kept = (Part(p.source, tuple(s for s in p.steps if s not in gone)) for p in self.parts)
+        return Rows(tuple(dict.fromkeys(kept)), self.exact)
+
+    def sources(self) -> set[Source]:
+        return {part.source.root() for part in self.parts}
+
+    def purposes(self, names: Mapping[Source | Step, str]) -> set[str]:
+        """What each part was last called: "train", "validation", "test" or nothing."""
+        return {
+            next((names[place] for place in (*reversed(steps), source) if place in names), "")
+            for source, steps in self.parts
+        }
+
+    @property
+    def firm(self) -> bool:
+        return self.parts[0].source.firm
+
+    @property
+    def is_divided(self) -> bool:
+        return any(step.cut.by not in (By.ITEM, By.FILE) for step in self.parts[0].steps)
+
+
+def whole(source: Source) -> Rows:
+    return Rows((Part(source),))
+
+
+def union(many: Iterable[Rows], exact: bool = True) -> Rows:
+    """Stack rows. Both sides of one cut make up what was cut."""
+    parts: dict[Part, None] = {}
+    for rows in many:
+        exact = exact and rows.exact
+        parts |= dict.fromkeys(rows.parts)
+    if exact:
+        for part in list(parts):
+            if part.steps and part in parts:
+                parent = Part(part.source, part.steps[:-1])
+                if (other := parent.then([part.steps[-1].opposite()])) in parts:
+                    parts = {parent if p in (part, other) else p: None for p in parts}
+    return Rows(tuple(parts)[:MAX_PARTS], exact or len(parts) == 1)
+
+
+def either(first: Rows | None, second: Rows | None) -> Rows | None:
+    """The rows of a value that comes from one of two branches."""
+    if first is None or second is None or first == second:
+        return first or second
+    if first.firm != second.firm:
+        return first if first.firm else second
+    return union([first, second], exact=False)
+
+
+def narrow(rows: Rows, positions: Rows) -> Rows:
+    """Take the rows at some positions, which may have been found in another, aligned table."""
+    parts: list[Part] = []
+    for part in rows.parts:
+        own = [p for p in positions.parts if p.source.root() is part.source.root()]
+        if own or not rows.sources() & positions.sources():
+            parts += (part.then(p.steps) for p in own or positions.parts)
+    possible = [part for part in parts if not _apart(part, part)] or parts
+    return Rows(tuple(dict.fromkeys(possible))[:MAX_PARTS], rows.exact and positions.exact)
+
+
+def disjoint(first: Rows, second: Rows) -> bool:
+    """Whether no row can be in both."""
+    return all(_apart(a, b) for a in first.parts for b in second.parts)
+
+
+def contains(outer: Rows, inner: Rows) -> bool:
+    """Whether every inner row is an outer row."""
+    return all(
+        any(a.source.root() is b.source.root() and _within(a, b) for a in outer.parts)
+        for b in inner.parts
+    )
+
+
+def saw(seen: Rows, scored: Rows, strictly: bool = False) -> bool:
+    """Whether some scored rows are known to be among the seen ones. Unknown counts as no.
+
+    A filter on the seen rows is taken to cut across a random split, unless `strictly` is set.
+    """
+    if seen.exact and scored.exact:
+        return any(_meet(a, b, strictly) for a in seen.parts for b in scored.parts)
+    if not seen.exact and not all(
+        any(_meet(a, b, strictly) for b in scored.parts) for a in seen.parts
+    ):
+        return False
+    if any(_opposed(a, b) for a in seen.parts for b in scored.parts) and not seen.exact:
+        return False
+    met = [any(_meet(a, b, strictly) for a in seen.parts) for b in scored.parts]
+    return all(met) if strictly and not scored.exact else any(met)
+
+
+def _within(outer: Part, inner: Part) -> bool:
+    return all(step in inner.steps or step.cut.by is By.COPY for step in outer.steps)
+
+
+def _apart(a: Part, b: Part) -> bool:
+    return a.source.root() is not b.source.root() or _opposed(a, b)
+
+
+def _opposed(a: Part, b: Part) -> bool:
+    return any(_exclude(x, y) for x in a.steps for y in b.steps)
+
+
+def _exclude(x: Step, y: Step) -> bool:
+    if x.key == y.key:
+        return x.side != y.side
+    if x.cut.equals and y.cut.equals:
+        return x.side == y.side == 1 and x.cut.equals[0] == y.cut.equals[0]
+    return x.cut.by is y.cut.by is By.SLICE and (_before(x.cut, y.cut) or _before(y.cut, x.cut))
+
+
+def _before(first: Cut, second: Cut) -> bool:
+    stop, start = first.stop, second.start
+    if stop is None or start is None:
+        return False
+    if stop.number is None or start.number is None:
+        return stop.symbol == start.symbol
+    return (stop.number < 0) == (start.number < 0) and stop.number <= start.number
+
+
+def _meet(seen: Part, scored: Part, strictly: bool) -> bool:
+    if _apart(seen, scored):
+        return False
+    own = [s for s in scored.steps if s not in seen.steps and s.cut.by is not By.COPY]
+    extra = (s for s in seen.steps if s not in scored.steps and s.cut.by is not By.COPY)
+    return all(_cuts_across(step, own, strictly) for step in extra)
+
+
+def _cuts_across(step: Step, others: list[Step], strictly: bool) -> bool:
+    """Whether a step is sure to keep some of the rows that the other steps pick."""
+    by = step.cut.by
+    if step.is_single or by in (By.ITEM, By.PICK):
+        return False
+    if by is By.FOLD:
+        return not others
+    if by in RANDOM:
+        return not any(other.cut.by in (By.PICK, By.FOLD) and strictly for other in others)
+    if by is By.SLICE and any(other.cut.by is By.SLICE for other in others):
+        return all(_slices_meet(step.cut, o.cut) for o in others if o.cut.by is By.SLICE)
+    if not others:
+        return True
+    return not strictly and all(other.cut.by in RANDOM for other in others)
+
+
+def _slices_meet(a: Cut, b: Cut) -> bool:
+    if a.start == b.start or a.stop == b.stop:
+        return True
+    starts = [0 if cut.start is None else cut.start.number for cut in (a, b)]
+    stops = [cut.stop.number for cut in (a, b) if cut.stop]
+    numbers = [number for number in (*starts, *stops) if number is not None and number >= 0]
+    return len(numbers) == 2 + len(stops) and max(numbers[:2]) < min(numbers[2:], default=1e99)

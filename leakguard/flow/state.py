@@ -1,0 +1,198 @@
+"""The state of a run, and the calls that library models are handed."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+from leakguard.flow import names
+from leakguard.flow.events import NO_MARKS, E, Event, Marks, Site
+from leakguard.flow.rows import By, Cut, Loop, Rows, Source, Step, whole
+from leakguard.flow.values import Data, Value, as_data, constant, join, new_symbol
+from leakguard.knowledge import Declared
+
+Namespace = dict[Any, Value]
+# A namespace, a key, and what it held before or after a branch.
+Write = tuple[Namespace, object, Value | None]
+
+
+class State(ABC):
+    """All that a run has seen so far. `conditions` are the marks of the enclosing tests."""
+
+    def __init__(self, declared: Declared) -> None:
+        self.declared = declared
+        self.events: list[Event] = []
+        self.names: dict[Source | Step, str] = {}
+        self.sources: dict[object, Source] = {}
+        self.files: dict[str, Value] = {}
+        self.loops: tuple[Loop, ...] = ()
+        self.conditions: Marks = NO_MARKS
+        self.checkpoints: Marks = NO_MARKS
+        self._journal: list[Write] | None = None
+
+    @abstractmethod
+    def invoke(self, callee: Value, call: Call) -> Value:
+        """Call any value."""
+
+    @abstractmethod
+    def invoke_method(self, receiver: Value, call: Call) -> Value:
+        """Call the method that the call names."""
+
+    @abstractmethod
+    def produce(self, file: str) -> None:
+        """Run the project's files that may write the named data file."""
+
+    def emit(self, event: E) -> E:
+        self.events.append(event)
+        return event
+
+    def source(self, key: object = None, name: str = "", firm: bool = True) -> Rows:
+        """All rows of a table. The same key gives the same table."""
+        source = Source(firm)
+        if key is not None:
+            source = self.sources.setdefault(key, source)
+        if name and (purpose := names.purpose(name)):
+            self.names.setdefault(source, purpose)
+        return whole(source)
+
+    def unknown(self) -> Data:
+        """A value that may turn out to be a table."""
+        return Data(whole(Source(firm=False)))
+
+    def rows_of(self, data: Data) -> Rows:
+        """The rows of a value that is being used as a table."""
+        data.rows = data.rows or self.source()
+        for part in data.rows.parts:
+            part.source.firm = True
+        return data.rows
+
+    def align(self, tables: Sequence[Data]) -> None:
+        """Record that whole tables hold the same rows, since they are used side by side."""
+        rows = [t.rows for t in tables if t.rows and t.rows.firm and len(t.rows.parts) == 1]
+        sources = [r.parts[0].source.root() for r in rows if not r.parts[0].steps]
+        for source in sources[1:]:
+            first = sources[0].root()
+            if source.root() is not first and self.names.get(source) == self.names.get(first):
+                source.root().same_as = first
+
+    def item_step(self, site: Site, by: By = By.ITEM) -> Step:
+        """The row that the innermost loop is at."""
+        return Step(new_symbol(), 0, Cut(by, site, loop=self.loops[-1] if self.loops else None))
+
+    @contextmanager
+    def looping(self, unrolled: bool = False) -> Iterator[Loop]:
+        outer, loop = self.loops, Loop(unrolled)
+        self.loops = (*outer, loop)
+        try:
+            yield loop
+        finally:
+            self.loops = outer
+
+    @property
+    def in_branch(self) -> bool:
+        return self._journal is not None
+
+    def repeats(self, since: int = 0) -> bool:
+        """Whether the code at hand stands for many rounds of a loop below the given depth."""
+        return any(not loop.unrolled for loop in self.loops[since:])
+
+    def store(self, namespace: Namespace, key: object, value: Value) -> None:
+        """Bind a name, an attribute or a key, in a way that a branch can take back."""
+        if self._journal is not None:
+            self._journal.append((namespace, key, namespace.get(key)))
+        namespace[key] = value
+
+    def attempt(self, run: Callable[[], bool]) -> tuple[bool, list[Write]]:
+        """Run one branch, take back its bindings, and return them."""
+        outer, journal = self._journal, list[Write]()
+        self._journal = journal
+        try:
+            outcome = run()
+        finally:
+            self._journal = outer
+        writes = [(namespace, key, namespace.get(key)) for namespace, key, _ in journal]
+        for namespace, key, before in reversed(journal):
+            if before is None:
+                namespace.pop(key, None)
+            else:
+                namespace[key] = before
+        return outcome, writes
+
+    def merge(self, branches: list[list[Write]]) -> None:
+        """Bind each name to the join of what the branches left in it."""
+        written: dict[tuple[int, object], tuple[Namespace, dict[int, Value]]] = {}
+        for number, writes in enumerate(branches):
+            for namespace, key, value in writes:
+                if value is not None:
+                    written.setdefault((id(namespace), key), (namespace, {}))[1][number] = value
+        for (_, key), (namespace, by_branch) in written.items():
+            value, *others = by_branch.values()
+            if len(by_branch) < len(branches) and key in namespace:
+                others.append(namespace[key])
+            for other in others:
+                value = join(value, other)
+            self.store(namespace, key, value)
+
+
+@dataclass(slots=True)
+class Call:
+    """A call and its arguments. For a library's method, the receiver is the first of them.
+
+    `targets` are the names that the result is unpacked into.
+    """
+
+    state: State
+    site: Site
+    name: str
+    args: list[Value]
+    kwargs: dict[str, Value] = field(default_factory=dict)
+    package: str = ""
+    is_method: bool = False
+    targets: tuple[str, ...] = ()
+
+    def arg(self, position: int | None, *keywords: str) -> Value | None:
+        """An argument, unless it is missing or None."""
+        if position is not None and position < len(self.args):
+            value: Value | None = self.args[position]
+        else:
+            value = next((self.kwargs[word] for word in keywords if word in self.kwargs), None)
+        return None if constant(value) is None else value
+
+    def data(self, position: int | None, *keywords: str) -> Data:
+        return as_data(self.arg(position, *keywords))
+
+    def option(self, position: int | None, *keywords: str, default: object = None) -> object:
+        """A constant argument, or `...` when its value is not known."""
+        value = self.arg(position, *keywords)
+        return default if value is None else constant(value)
+
+    @property
+    def operands(self) -> list[Value]:
+        return [*self.args, *self.kwargs.values()]
+
+    def onward(self, name: str, *args: Value | None) -> Call:
+        """Another call that this one makes."""
+        return Call(self.state, self.site, name, [arg for arg in args if arg is not None])
+
+    def mutates(self) -> bool:
+        return self.option(None, "inplace") is True
+
+    def result(self, data: Data) -> Data:
+        """Return a table, or write it into the receiver where the call says `inplace=True`."""
+        receiver = self.args[0] if self.args else None
+        if self.mutates() and isinstance(receiver, Data):
+            overwrite(receiver, data)
+        return data
+
+
+def overwrite(target: Data, data: Data) -> None:
+    """Change a table in place. A column that was read from a frame writes through to it."""
+    target.rows, target.columns, target.marks = data.rows, data.columns, data.marks
+    frame, name = target.about, data.columns.only
+    if frame is not None and name and frame.rows == target.rows:
+        column = data.columns.named[name]
+        column = column._replace(marks=column.marks | (data.marks - frame.marks))
+        frame.columns = frame.columns.assign({name: column})

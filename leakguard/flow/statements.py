@@ -1,0 +1,245 @@
+"""Executes statements, and binds their targets."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import libcst as cst
+
+from leakguard.flow import control, definitions, expressions, imports, names
+from leakguard.flow.control import Exit
+from leakguard.flow.events import Augment, Choose, Evaluate, among, only
+from leakguard.flow.library import containers, frames, indexing, operators, scores, splitting
+from leakguard.flow.library.indexing import Key
+from leakguard.flow.rows import By
+from leakguard.flow.state import overwrite
+from leakguard.flow.values import (
+    NONE,
+    Class,
+    Const,
+    Data,
+    Form,
+    Instance,
+    Items,
+    Module,
+    Table,
+    Value,
+    as_data,
+    marked,
+    marks_of,
+)
+
+if TYPE_CHECKING:
+    from leakguard.flow.interpreter import Interpreter
+
+
+def assign(run: Interpreter, target: cst.BaseExpression, value: Value) -> None:
+    if isinstance(target, cst.Name):
+        note_name(run, target.value, value)
+        scope = run.frame.scope
+        run.store(scope.outer.get(target.value, scope).variables, target.value, value)
+    elif isinstance(target, (cst.Tuple, cst.List)):
+        _unpack(run, target, value)
+    elif isinstance(target, cst.Subscript):
+        container, key = expressions.subscript(run, target)
+        containers.set_item(run, container, key, value)
+    elif isinstance(target, cst.Attribute):
+        note_name(run, target.attr.value, value)
+        _set_attribute(run, run.evaluate(target.value), target, value)
+
+
+def note_name(run: Interpreter, name: str, value: Value) -> None:
+    """Record what the code first calls some rows."""
+    data = value.collected if isinstance(value, Items) else value
+    if not isinstance(data, Data) or data.rows is None:
+        return
+    source, steps = data.rows.parts[0]
+    if not source.firm and data.form is Form.PLAIN and not steps and names.is_table(name):
+        source.firm = True
+    if (purpose := names.purpose(name)) and len(data.rows.sources()) == 1:
+        dividing = [step for step in steps if step.cut.by not in (By.ITEM, By.FILE, By.COPY)]
+        run.names.setdefault(dividing[-1] if dividing else source, purpose)
+
+
+def _unpack(run: Interpreter, target: cst.Tuple | cst.List, value: Value) -> None:
+    elements = target.elements
+    for element, part in zip(elements, _parts(run, target, value), strict=True):
+        is_starred = isinstance(element, cst.StarredElement)
+        assign(run, element.value, Items([], part) if is_starred else part)
+
+
+def _parts(run: Interpreter, target: cst.Tuple | cst.List, value: Value) -> list[Value]:
+    count = len(target.elements)
+    if isinstance(value, containers.Zipped):
+        value = Data(marks=marks_of(Items(value.parts)))
+    if isinstance(value, Items):
+        if len(value.items) == count or (value.rest and len(value.items) < count):
+            known = [*value.items, *[value.rest or NONE] * (count - len(value.items))]
+            return [marked(item, value.marks) for item in known]
+        return [
+            marked(value.items[n], value.marks)
+            if n < len(value.items) and not _starred_before(target, n)
+            else run.unknown()
+            for n in range(count)
+        ]
+    data = as_data(value)
+    if named := splitting.by_names(run, run.site(target), data, _spellings(target)):
+        return named
+    return [
+        Data(data.rows, data.columns.vague() if count > 2 else data.columns, data.marks, data.form)
+        for _ in range(count)
+    ]
+
+
+def _starred_before(target: cst.Tuple | cst.List, position: int) -> bool:
+    return any(isinstance(e, cst.StarredElement) for e in target.elements[: position + 1])
+
+
+def _spellings(target: cst.Tuple | cst.List) -> tuple[str, ...]:
+    return tuple(expressions.spelling(element.value) for element in target.elements)
+
+
+def _set_attribute(run: Interpreter, owner: Value, target: cst.Attribute, value: Value) -> None:
+    name = target.attr.value
+    if name in ("transform", "transforms"):
+        # A data set's transform is swapped, which the subsets that share it cannot be told from.
+        for augment in among(marks_of(owner), Augment):
+            augment.on_read = False
+    if isinstance(owner, (Instance, Class)):
+        run.store(owner.attributes, name, value)
+    elif isinstance(owner, Module) and owner.scope:
+        run.store(owner.scope.variables, name, value)
+    elif not isinstance(owner, Data) or name == "index":
+        return
+    elif name == "columns":
+        owner.marks, owner.columns = (
+            owner.marks | owner.columns.marks,
+            frames.relabelled(owner.columns, value),
+        )
+    elif owner.columns.exact:
+        indexing.put(run, owner, Key(run.site(target), [Const(name)]), value)
+    else:
+        owner.attributes = {} if owner.attributes is None else owner.attributes
+        run.store(owner.attributes, name, value)
+
+
+def _assignment(run: Interpreter, node: cst.Assign) -> None:
+    first = node.targets[0].target
+    if isinstance(first, (cst.Tuple, cst.List)) and isinstance(node.value, cst.Call):
+        value = expressions.call(run, node.value, _spellings(first))
+    else:
+        value = run.evaluate(node.value)
+    if run.conditions:
+        value = marked(value, only(run.conditions, Choose))
+    for target in node.targets:
+        assign(run, target.target, value)
+
+
+def _annotated_assignment(run: Interpreter, node: cst.AnnAssign) -> None:
+    if node.value:
+        assign(run, node.target, marked(run.evaluate(node.value), only(run.conditions, Choose)))
+
+
+def _augmented_assignment(run: Interpreter, node: cst.AugAssign) -> None:
+    old, operand = run.evaluate(node.target), run.evaluate(node.value)
+    op = type(node.operator).__name__.removesuffix("Assign")
+    if isinstance(old, Items) and op == "Add":
+        containers.extend(run, run.site(node), old, operand)
+        return
+    if isinstance(old, Const) and run.repeats():
+        old = Data(form=Form.COUNTER if isinstance(operand, Const) else Form.PLAIN)
+    new = operators.binary(run, run.site(node), op, old, operand)
+    new = marked(new, only(run.conditions, Choose, Evaluate))
+    if isinstance(node.target, cst.Name) and isinstance(old, Data) and isinstance(new, Data):
+        if old.rows and old.rows.firm:
+            overwrite(old, new)
+            return
+    assign(run, node.target, new)
+
+
+def _expression(run: Interpreter, node: cst.Expr) -> None:
+    """A value that nothing takes is displayed, or was handed to a logger."""
+    value = run.evaluate(node.value)
+    if isinstance(value, Data) and not value.estimator and value.form is not Form.PLOT:
+        scores.show(run, run.site(node.value), [value])
+    elif isinstance(value, (Items, Table)) and not isinstance(node.value, cst.Call):
+        scores.show(run, run.site(node.value), [value])
+
+
+def _return(run: Interpreter, node: cst.Return) -> Exit:
+    value = run.evaluate(node.value) if node.value else NONE
+    run.frame.returned.append(marked(value, only(run.conditions - run.frame.conditions, Choose)))
+    return Exit.FUNCTION
+
+
+def _delete(run: Interpreter, node: cst.Del) -> None:
+    targets = (
+        [e.value for e in node.target.elements]
+        if isinstance(node.target, cst.Tuple)
+        else [node.target]
+    )
+    for target in targets:
+        if isinstance(target, cst.Subscript):
+            container, key = expressions.subscript(run, target)
+            if isinstance(container, Data):
+                overwrite(container, frames.without_columns(container, key.parts[0], key.site))
+            elif isinstance(container, Items):
+                container.items, container.rest = (
+                    [],
+                    operators.join_rest(Data(), *container.members()),
+                )
+
+
+def _with(run: Interpreter, node: cst.With) -> Exit | None:
+    for item in node.items:
+        value = run.evaluate(item.item)
+        if item.asname:
+            assign(run, item.asname.name, value)
+    return run.execute(node.body)
+
+
+def _global(run: Interpreter, node: cst.Global | cst.Nonlocal) -> None:
+    for item in node.names:
+        scope, name = run.frame.scope, item.name.value
+        while scope.parent:
+            scope = scope.parent
+            if isinstance(node, cst.Nonlocal) and name in scope.variables:
+                break
+        run.frame.scope.outer[name] = scope
+
+
+def _block(run: Interpreter, node: cst.IndentedBlock | cst.SimpleStatementLine) -> Exit | None:
+    for statement in node.body:
+        if exit := run.execute(statement):
+            return exit
+    return None
+
+
+STATEMENTS: dict[type, Callable[[Interpreter, Any], Exit | None]] = {
+    cst.SimpleStatementLine: _block,
+    cst.SimpleStatementSuite: _block,
+    cst.IndentedBlock: _block,
+    cst.Assign: _assignment,
+    cst.AnnAssign: _annotated_assignment,
+    cst.AugAssign: _augmented_assignment,
+    cst.Expr: _expression,
+    cst.Return: _return,
+    cst.Raise: lambda run, node: Exit.FUNCTION,
+    cst.Continue: lambda run, node: Exit.LOOP,
+    cst.Break: control.break_statement,
+    cst.Del: _delete,
+    cst.With: _with,
+    cst.Global: _global,
+    cst.Nonlocal: _global,
+    cst.If: control.if_statement,
+    cst.For: control.for_statement,
+    cst.While: control.while_statement,
+    cst.Try: control.try_statement,
+    cst.TryStar: control.try_statement,
+    cst.Match: control.match_statement,
+    cst.FunctionDef: definitions.function,
+    cst.ClassDef: definitions.class_,
+    cst.Import: imports.import_,
+    cst.ImportFrom: imports.import_from,
+}

@@ -1,0 +1,396 @@
+"""The abstract values, and how those of two branches are joined."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from enum import Enum, auto
+from itertools import count
+from pathlib import Path
+
+import libcst as cst
+
+from leakguard.flow.columns import UNKNOWN_COLUMNS, Columns
+from leakguard.flow.events import NO_MARKS, Augment, Fit, Marks, Unit, only
+from leakguard.flow.rows import By, Loop, Rows, Step, either
+
+MAX_ITEMS = 200
+MAX_NESTING = 4
+
+new_symbol = count(1).__next__
+
+
+class Value:
+    """Anything that an expression can give."""
+
+    __slots__ = ()
+
+
+class Form(Enum):
+    """What a `Data` is, where that changes the meaning of what is done with it."""
+
+    PLAIN = auto()
+    POSITIONS = auto()  # the positions or index of its rows
+    COUNTER = auto()  # a loop's counter
+    LENGTH = auto()  # the number of rows in `about`
+    SUMMARY = auto()  # a statistic
+    MISSINGNESS = auto()
+    NOISE = auto()
+    GROUPED = auto()
+    WINDOWED = auto()
+    RANKED = auto()
+    OTHER_COLUMN = auto()  # the name of any column that the code has not named
+    EXPRESSION = auto()  # a polars expression
+    BUNCH = auto()
+    PLOT = auto()
+
+
+@dataclass(eq=False, slots=True)
+class Data(Value):
+    """A table, an array, or any object that is not known better.
+
+    `marks` shaped every column. Equal symbols mean equal values. A boolean mask `selects` a step.
+    `text` is how a string ends.
+    """
+
+    rows: Rows | None = None
+    columns: Columns = UNKNOWN_COLUMNS
+    marks: Marks = NO_MARKS
+    form: Form = Form.PLAIN
+    symbol: int = field(default_factory=new_symbol)
+    selects: tuple[Step, ...] = ()
+    about: Data | None = None
+    label: Data | None = None
+    text: str = ""
+    estimator: Estimator | None = None
+    attributes: dict[str, Value] | None = None
+    loops: tuple[Loop, ...] | None = None
+
+    def copy(self, marks: Marks = NO_MARKS) -> Data:
+        """The same value with more marks, as a separate object."""
+        marks = self.marks | marks if marks else self.marks
+        return Data(
+            self.rows, self.columns, marks, self.form, self.symbol, self.selects, self.about,
+            self.label, self.text, self.estimator, self.attributes, self.loops,
+        )  # fmt: skip
+
+    def with_rows(self, rows: Rows | None) -> Data:
+        form = self.form if self.form in (Form.POSITIONS, Form.SUMMARY) else Form.PLAIN
+        return Data(rows, self.columns, self.marks, form, label=self.label)
+
+    def with_columns(self, columns: Columns, marks: Marks = NO_MARKS) -> Data:
+        return Data(self.rows, columns, self.marks | marks if marks else self.marks)
+
+
+@dataclass(eq=False, slots=True)
+class Estimator:
+    """The state of an object that learns, splits or samples. `role` comes from the tables.
+
+    `settings` are the marks of its arguments, and `learnt` those that fitting added.
+    """
+
+    role: str
+    name: str
+    loops: tuple[Loop, ...]
+    options: dict[str, Value] = field(default_factory=dict)
+    steps: list[Value] = field(default_factory=list)
+    settings: Marks = NO_MARKS
+    learnt: Marks = NO_MARKS
+    fits: tuple[Fit, ...] = ()
+    scores: Marks = NO_MARKS
+
+
+@dataclass(eq=False, slots=True)
+class Const(Value):
+    value: str | int | float | bool | None
+
+
+@dataclass(eq=False, slots=True)
+class Items(Value):
+    """A list, tuple or set: the known `items`, then any number of values like `rest`.
+
+    `collected` is all of it as one table, when it was filled row by row. `depth` is the number
+    of loops that it was made in.
+    """
+
+    items: list[Value]
+    rest: Value | None = None
+    marks: Marks = NO_MARKS
+    collected: Data | None = None
+    form: Form = Form.PLAIN
+    depth: int = 0
+
+    def members(self) -> list[Value]:
+        return self.items if self.rest is None else [*self.items, self.rest]
+
+
+@dataclass(eq=False, slots=True)
+class Table(Value):
+    """A dict: the known `entries`, and values like `rest` under keys like `other_keys`."""
+
+    entries: dict[object, Value]
+    rest: Value | None = None
+    other_keys: Value | None = None
+    marks: Marks = NO_MARKS
+
+    def members(self) -> list[Value]:
+        return [*self.entries.values(), *([self.rest] if self.rest else [])]
+
+
+@dataclass(eq=False, slots=True)
+class External(Value):
+    """A dotted name from outside the project."""
+
+    name: str
+
+
+@dataclass(eq=False, slots=True)
+class Scope:
+    """A namespace. `outer` holds the names that `global` or `nonlocal` sends elsewhere."""
+
+    parent: Scope | None = None
+    variables: dict[str, Value] = field(default_factory=dict)
+    outer: dict[str, Scope] = field(default_factory=dict)
+    star_imports: list[Value] = field(default_factory=list)
+
+
+@dataclass(eq=False, slots=True)
+class Module(Value):
+    """A module or package of the project. It runs when one of its names is first used."""
+
+    path: Path
+    scope: Scope | None = None
+
+
+@dataclass(eq=False, slots=True)
+class Imported(Value):
+    """A name of a project module that has not been used yet."""
+
+    module: Module
+    name: str
+
+
+@dataclass(eq=False, slots=True)
+class Function(Value):
+    node: cst.FunctionDef | cst.Lambda
+    unit: Unit
+    closure: Scope
+    decorators: frozenset[str] = frozenset()
+    owner: Class | None = None
+
+    @property
+    def name(self) -> str:
+        return self.node.name.value if isinstance(self.node, cst.FunctionDef) else "lambda"
+
+
+@dataclass(eq=False, slots=True)
+class Class(Value):
+    """`lineage` lists its project base classes, and `external` names the others."""
+
+    name: str
+    attributes: dict[str, Value]
+    fields: list[str]
+    lineage: list[Class]
+    external: list[str]
+
+    def find(self, name: str, inherited: bool = False) -> Value | None:
+        classes = self.lineage if inherited else [self, *self.lineage]
+        return next((c.attributes[name] for c in classes if name in c.attributes), None)
+
+
+@dataclass(eq=False, slots=True)
+class Instance(Value):
+    """An object of a project class. `base` stands for what it inherits from a library."""
+
+    of: Class
+    attributes: dict[str, Value]
+    base: Data
+
+
+@dataclass(eq=False, slots=True)
+class Partial(Value):
+    """A callable with some arguments given: a bound method, or `functools.partial`."""
+
+    function: Value
+    args: list[Value]
+    kwargs: dict[str, Value] = field(default_factory=dict)
+
+
+@dataclass(eq=False, slots=True)
+class Slice(Value):
+    start: Value | None = None
+    stop: Value | None = None
+    stride: Value | None = None
+
+
+NONE = Const(None)
+
+
+def constant(value: Value | None) -> object:
+    """The Python value, or `...` when it is not known."""
+    return value.value if isinstance(value, Const) else ...
+
+
+def text_of(value: Value | None) -> str:
+    """A string, or as much of its end as is known."""
+    if isinstance(value, Const):
+        return value.value if isinstance(value.value, str) else ""
+    return value.text if isinstance(value, Data) else ""
+
+
+def symbol_of(value: Value | None, depth: int = 0) -> int:
+    if isinstance(value, Data):
+        return value.symbol
+    if isinstance(value, Const):
+        return hash(repr(value.value))
+    if isinstance(value, External):
+        return hash(value.name)
+    if isinstance(value, Items) and value.rest is None and depth < 2:
+        return hash(tuple(symbol_of(item, depth + 1) for item in value.items))
+    return id(value)
+
+
+def marks_of(value: Value | None, depth: int = 0) -> Marks:
+    """Everything that shaped any part of a value."""
+    if isinstance(value, Data):
+        marks = value.marks | value.columns.marks if value.columns.named else value.marks
+        if value.estimator:
+            return marks | value.estimator.settings | value.estimator.learnt
+        return marks
+    if isinstance(value, (Items, Table)) and depth < MAX_NESTING:
+        return value.marks | all_marks(value.members(), depth + 1)
+    if isinstance(value, Instance):
+        return marks_of(value.base)
+    return NO_MARKS
+
+
+def all_marks(values: Iterable[Value], depth: int = 0) -> Marks:
+    marks = NO_MARKS
+    for value in values:
+        if type(value) is not Const and (more := marks_of(value, depth)):
+            marks = marks | more if marks else more
+    return marks
+
+
+def marked(value: Value, marks: Marks) -> Value:
+    """The value, as shaped by more marks."""
+    if not marks:
+        return value
+    if isinstance(value, Data):
+        return value.copy(marks)
+    if isinstance(value, Const):
+        return Data(marks=marks, symbol=symbol_of(value), text=text_of(value))
+    if isinstance(value, (Items, Table)):
+        return replace(value, marks=value.marks | marks)
+    if isinstance(value, Instance):
+        return Instance(value.of, value.attributes, value.base.copy(marks))
+    return value
+
+
+def rank(data: Data) -> int:
+    """How sure it is that a value's rows are those of a table that the code works on."""
+    if data.rows is None or data.form is Form.COUNTER:
+        return 0
+    if data.rows.is_divided:
+        return 5 if data.rows.firm else 4
+    if data.rows.firm:
+        return 3
+    return 2 if any(step.cut.by is By.ITEM for step in data.rows.steps()) else 1
+
+
+def as_data(value: Value | None, depth: int = 0) -> Data:
+    """See any value as a table. Of several aligned members, the surest gives the rows."""
+    if isinstance(value, Data):
+        return value
+    if isinstance(value, Items) and value.collected:
+        return value.collected.copy(value.marks)
+    if isinstance(value, (Items, Table)) and depth < MAX_NESTING:
+        members = [as_data(m, depth + 1) for m in value.members() if type(m) is not Const]
+        lead = max(members, key=rank, default=None)
+        return Data(lead.rows if lead else None, marks=marks_of(value, depth))
+    if isinstance(value, Instance) and depth < 2:
+        members = [as_data(member, depth + 2) for member in value.attributes.values()]
+        lead = max([value.base, *members], key=rank)
+        aligned = [member for member in members if member.rows and member.rows == lead.rows]
+        return Data(lead.rows, marks=all_marks([value.base, *aligned]))
+    return Data(symbol=symbol_of(value), text=text_of(value))
+
+
+def join(first: Value, second: Value, depth: int = 0) -> Value:
+    """A value that stands for either."""
+    if first is second:
+        return first
+    if isinstance(first, Const) and isinstance(second, Const):
+        return first if first.value == second.value else Data()
+    if isinstance(first, Const) or isinstance(second, Const):
+        other = second if isinstance(first, Const) else first
+        return other.copy() if isinstance(other, Data) else other
+    if depth < MAX_NESTING and isinstance(first, Items) and isinstance(second, Items):
+        return _join_items(first, second, depth + 1)
+    if depth < MAX_NESTING and isinstance(first, Table) and isinstance(second, Table):
+        entries = dict(first.entries)
+        for key, entry in second.entries.items():
+            entries[key] = join(entries.get(key, entry), entry, depth + 1)
+        keys = first.other_keys or second.other_keys
+        return Table(entries, first.rest or second.rest, keys, first.marks | second.marks)
+    if isinstance(first, Data) and isinstance(second, Data):
+        return _join_data(first, second)
+    if isinstance(first, Data) and not isinstance(second, Data):
+        first, second = second, first
+    if isinstance(second, Data) and second.rows and second.rows.firm:
+        return _join_data(as_data(first), second)
+    return marked(first, marks_of(second) - marks_of(first))
+
+
+def join_all(values: Iterable[Value], depth: int = 0) -> Value:
+    result: Value | None = None
+    for value in values:
+        result = value if result is None else join(result, value, depth)
+    return result or Data()
+
+
+def _join_items(first: Items, second: Items, depth: int) -> Items:
+    marks = first.marks | second.marks
+    if len(first.items) == len(second.items) and first.rest is second.rest is None:
+        return Items(
+            [join(a, b, depth) for a, b in zip(first.items, second.items, strict=True)], None, marks
+        )
+    if not first.members() or not second.members():
+        return replace(first if first.members() else second, marks=marks)
+    collected = first.collected or second.collected
+    if first.collected and second.collected:
+        collected = _join_data(first.collected, second.collected)
+    members = (first.members() + second.members())[:MAX_ITEMS]
+    return Items([], join_all(members, depth), marks, collected)
+
+
+def _join_data(first: Data, second: Data) -> Data:
+    # Augmentation that only one branch applies is usually switched off for the scored rows.
+    marks = (first.marks | second.marks) - only(first.marks ^ second.marks, Augment)
+    if first.rows is None or second.rows is None:
+        columns = (first if first.rows else second).columns
+    else:
+        columns = first.columns.either(second.columns)
+    return Data(
+        either(first.rows, second.rows),
+        columns,
+        marks,
+        first.form if first.form is second.form else Form.PLAIN,
+        label=first.label or second.label,
+        estimator=_join_estimators(first.estimator, second.estimator),
+        attributes=first.attributes or second.attributes,
+    )
+
+
+def _join_estimators(first: Estimator | None, second: Estimator | None) -> Estimator | None:
+    if first is None or second is None or first is second:
+        return first or second
+    if first.role in ("row-wise", "encoder") or (second.fits and not first.fits):
+        first, second = second, first
+    return replace(
+        first,
+        loops=max(first.loops, second.loops, key=len),
+        settings=first.settings | second.settings,
+        learnt=first.learnt | second.learnt,
+        scores=first.scores | second.scores,
+    )

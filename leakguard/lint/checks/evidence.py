@@ -1,0 +1,142 @@
+"""What every check starts from, the scores on held-out rows, and what it ends in, a leak."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from leakguard.flow.events import Evaluate, Event, Predict, Scoring, Show, Site, Trace
+from leakguard.flow.names import TEST, TRAIN, VALIDATION
+from leakguard.flow.rows import HELD_OUT, By, Rows, Step, contains, saw, union
+from leakguard.knowledge import Declared
+
+
+@dataclass(frozen=True)
+class Leak:
+    """One cause, and one score that it spoils. `is_note` lowers the rule's severity."""
+
+    code: str
+    site: Site
+    message: str
+    label: str
+    split: Site | None
+    score: Site
+    is_note: bool = False
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """A score on rows that the code treats as unseen. `split` is the step that set them aside."""
+
+    score: Evaluate
+    trained: Rows | None
+    split: Step | None
+
+    @property
+    def rows(self) -> Rows:
+        return self.score.rows
+
+    @cached_property
+    def labels(self) -> frozenset[str]:
+        """The label's column, under each name that it has."""
+        labels = [fit.label for fit in self.score.prediction.fits if fit.label.only is not None]
+        blends = [label.blend() for label in labels]
+        sole = [blend.origins for blend in blends if len(blend.roots) <= 1]
+        return frozenset(label.only for label in labels if label.only).union(*sole)
+
+    def is_before_split(self, step: Step) -> bool:
+        """Whether a step shaped the training rows and the scored rows alike."""
+        if self.trained is not None:
+            return step in self.trained.steps()
+        return any(
+            step in steps and self.split in steps[steps.index(step) + 1 :]
+            for _, steps in self.rows.parts
+        )
+
+    def leak(self, code: str, site: Site, message: str, label: str, is_note: bool = False) -> Leak:
+        split = self.split.cut.site if self.split else None
+        return Leak(code, site, message, label, split, self.score.site, is_note)
+
+
+class Evidence:
+    """A trace, with its scores sorted out."""
+
+    def __init__(self, trace: Trace, declared: Declared) -> None:
+        self.trace = trace
+        self.declared = declared
+        self.shows = trace.of(Show)
+        self.shown: set[Event] = set().union(*[show.marks for show in self.shows])
+        scores = [score for score in trace.of(Evaluate) if score.scoring is not Scoring.TRAINING]
+        self.held_out = [held for score in scores if (held := self._held_out(score))]
+
+    def _held_out(self, score: Evaluate) -> HeldOut | None:
+        fits = score.prediction.fits
+        trained = union(fit.rows for fit in fits[-1:]) if fits else None
+        own = [s for s in score.rows.steps() if s.cut.by not in (By.ITEM, By.FILE, By.COPY)]
+        if trained is None or saw(trained, score.rows, strictly=True):
+            if not self.is_called_unseen(score.rows, trained):
+                return None
+            return HeldOut(score, trained, own[-1] if own else None)
+        shared = set(trained.steps())
+        own = [step for step in own if step not in shared]
+        if not own and trained.sources() & score.rows.sources():
+            return None
+        opposed = [step for step in own if any(step.key == other.key for other in shared)]
+        return HeldOut(score, trained, next(iter(opposed or own), None))
+
+    def is_called_unseen(self, rows: Rows, trained: Rows | None) -> bool:
+        """Whether the code set these rows aside, whatever the model was then trained on."""
+        purposes = self.trace.purposes(rows)
+        if trained is not None and contains(rows, trained):
+            return purposes == {TEST} and contains(trained, rows) and rows.is_divided
+        last = [s for s in rows.parts[0].steps if s.cut.by not in (By.ITEM, By.FILE, By.COPY)][-1:]
+        if last and last[0].cut.by in (By.SPLIT, By.FOLD):
+            return last[0].side >= HELD_OUT and self.trace.names.get(last[0]) != TRAIN
+        named = {self.trace.names.get(step) for step in last} if last else purposes
+        return named <= {TEST, VALIDATION} or (trained is None and purposes <= {TEST, VALIDATION})
+
+    def is_tested_later(self, seen: Rows, after: Event) -> bool:
+        """Whether a model of the same data is afterwards tried on rows outside the seen ones."""
+        return any(
+            self._is_untouched(held.score.prediction, held.rows, seen, after, held.score)
+            for held in self.held_out
+        ) or any(self._is_untouched(p, p.rows, seen, after, p) for p in self._unscored)
+
+    def _is_untouched(
+        self, prediction: Predict, rows: Rows, seen: Rows, after: Event, event: Event
+    ) -> bool:
+        if event.order < after.order or saw(seen, rows) or saw(rows, seen):
+            return False
+        related = rows.sources().union(*[fit.rows.sources() for fit in prediction.fits])
+        return (
+            not prediction.fits
+            or bool(related & seen.sources())
+            or after in prediction.marks
+            or any(source.is_parameter for source in seen.sources())
+        )
+
+    @cached_property
+    def _unscored(self) -> list[Predict]:
+        """Predictions for the held-out side of a split, whose scoring may be out of sight."""
+        return [
+            prediction
+            for prediction in self.trace.of(Predict)
+            if any(
+                s.cut.by is By.SPLIT and s.side >= HELD_OUT
+                for s in prediction.rows.parts[0].steps[-1:]
+            )
+        ]
+
+    def comes_from_caller(self, rows: Rows) -> bool:
+        """Whether the rows are a training set that an unseen caller may test elsewhere."""
+        return any(
+            source.is_parameter and self.trace.names.get(source) in (TRAIN, VALIDATION)
+            for source, _ in rows.parts
+        )
+
+
+def population(rows: Rows) -> Rows:
+    """All the rows that are scored in one fold or another."""
+    return rows.without(s for s in rows.steps() if s.cut.by is By.FOLD and s.side == HELD_OUT)
+
+
+def quoted(name: str, otherwise: str) -> str:
+    return f"`{name}`" if name.isidentifier() else name or otherwise

@@ -1,0 +1,60 @@
+"""LG1: did state learnt from the scored rows reach the model's features?"""
+
+from collections.abc import Iterator
+
+from leakguard.flow.events import Learn, Learner, among
+from leakguard.flow.rows import contains, saw
+from leakguard.lint.checks.evidence import Evidence, HeldOut, Leak, quoted
+
+# Rows are filtered by these to remove outliers, and by others, such as `max`, to find a date.
+_SPREADS = ("quantile", "percentile", "std", "zscore", "nanpercentile", "iqr")
+
+
+def check(evidence: Evidence) -> Iterator[Leak]:
+    for held in evidence.held_out:
+        for learnt in _state_behind(held):
+            if saw(learnt.rows, held.rows) and not _stays_within_groups(learnt, held):
+                yield _leak(evidence, held, learnt)
+
+
+def _state_behind(held: HeldOut) -> list[Learn]:
+    filters = [
+        step.cut for step in held.rows.steps() if step.cut.marks and held.is_before_split(step)
+    ]
+    outliers = [
+        learnt for cut in filters for learnt in among(cut.marks, Learn) if learnt.name in _SPREADS
+    ]
+    return among(held.score.marks, Learn) + outliers
+
+
+def _stays_within_groups(learnt: Learn, held: HeldOut) -> bool:
+    return learnt.per_group and held.split is not None and held.split.cut.by_group
+
+
+def _leak(evidence: Evidence, held: HeldOut, learnt: Learn) -> Leak:
+    name = quoted(learnt.name, "A transformer")
+    if learnt.learner is Learner.ENCODER:
+        message = f"{name} learns its categories from rows that are later scored"
+        return held.leak("LG105", learnt.site, message, "learnt here")
+    if _is_inner(evidence, held, learnt):
+        message = f"{name} learns from all the training rows, which are then divided to tune"
+        return held.leak("LG106", learnt.site, message, "learnt here")
+    if learnt.saw_labels or learnt.columns & held.labels:
+        code, message = "LG103", f"{name} learns from the labels of rows that are later scored"
+    elif contains(held.rows, learnt.rows):
+        code, message = (
+            "LG104",
+            f"{name} learns from the rows that are scored, not the training rows",
+        )
+    elif learnt.learner is Learner.STATISTIC:
+        code, message = "LG102", f"{name} is computed on rows that are later scored"
+    else:
+        code, message = "LG101", f"{name} is fitted on rows that are later scored"
+    return held.leak(code, learnt.site, message, "learnt here")
+
+
+def _is_inner(evidence: Evidence, held: HeldOut, learnt: Learn) -> bool:
+    """Whether the score only steers the work, and a clean test score follows."""
+    if contains(held.rows, learnt.rows):
+        return False
+    return evidence.is_tested_later(learnt.rows, learnt) or evidence.comes_from_caller(learnt.rows)

@@ -1,0 +1,105 @@
+"""LG2: is a winner's performance reported on the rows that chose it?"""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from leakguard.flow.events import Choose, Chooser, Evaluate, Scoring, Show, Site
+from leakguard.flow.names import TEST
+from leakguard.flow.rows import Rows, saw
+from leakguard.lint.checks.evidence import Evidence, HeldOut, Leak, population, quoted
+
+
+def check(evidence: Evidence) -> Iterator[Leak]:
+    by_score = {held.score: held for held in evidence.held_out}
+    decisive: set[Evaluate] = set()
+    for choice in evidence.trace.of(Choose):
+        compared = [by_score[score] for score in choice.scores if score in by_score]
+        decisive.update(choice.scores)
+        if compared:
+            yield from _check_choice(evidence, choice, compared[-1])
+    yield from _reused_test_sets(evidence, decisive)
+
+
+def _check_choice(evidence: Evidence, choice: Choose, basis: HeldOut) -> Iterator[Leak]:
+    rows = population(basis.rows)
+    if _is_cleared(evidence, choice, rows):
+        return
+    rescored = [
+        held
+        for held in evidence.held_out
+        if choice in held.score.marks
+        and held.score.scoring is not Scoring.LOG
+        and saw(rows, held.rows)
+        and held.score in evidence.shown
+    ]
+    for held in rescored:
+        yield _leak(choice, basis, held.score.site, rescored=True)
+    reports = [show for show in evidence.shows if _reports_winner(evidence, show, choice, rows)]
+    for show in [] if rescored else reports:
+        yield _leak(choice, basis, show.site, rescored=False)
+    if not rescored and not reports and choice.chooser is Chooser.STOPPING:
+        message = "Early stopping watches these rows, so their logged score is optimistic"
+        yield basis.leak("LG204", choice.site, message, "chosen here", is_note=True)
+
+
+def _is_cleared(evidence: Evidence, choice: Choose, rows: Rows) -> bool:
+    """Whether a score on untouched rows follows, or may follow in a caller that is out of sight."""
+    if evidence.trace.purposes(rows) != {TEST}:
+        unsplit = [source for source, steps in rows.parts if not steps]
+        if evidence.comes_from_caller(rows) or any(source.is_parameter for source in unsplit):
+            return True
+    if evidence.is_tested_later(rows, choice):
+        return True
+    # Each round may score the test rows first, and compare validation scores afterwards.
+    return evidence.trace.purposes(rows) != {TEST} and any(
+        held.score.loops[: len(choice.loops)] == choice.loops
+        or held.score.loops[:1] == choice.scores[-1].loops[:1]
+        for held in evidence.held_out
+        if held.score.loops
+        and (choice.loops or choice.scores[-1].loops)
+        and held.score not in choice.scores
+        and not saw(rows, held.rows)
+        and held.score.prediction.model in [s.prediction.model for s in choice.scores]
+    )
+
+
+def _reports_winner(evidence: Evidence, show: Show, choice: Choose, rows: Rows) -> bool:
+    if choice not in show.marks:
+        return False
+    if choice in show.conditions and evidence.trace.purposes(rows) != {TEST}:
+        return False  # It is a line in the training log.
+    if not show.marks.isdisjoint(choice.scores):
+        return True
+    # The winner is named beside a table of all the scores.
+    return choice.chooser is Chooser.COMPARISON and not evidence.shown.isdisjoint(choice.scores)
+
+
+def _leak(choice: Choose, basis: HeldOut, reported: Site, rescored: bool) -> Leak:
+    name = quoted(choice.name, "the search")
+    if choice.chooser is Chooser.STOPPING:
+        code, message = "LG204", "Training stops at its best on the rows that are then scored"
+    elif choice.chooser is Chooser.COMPARISON:
+        code, message = "LG203", "The best score is picked, and reported on the rows that picked it"
+    elif rescored:
+        code, message = "LG202", f"The winner of {name} is scored on the rows that chose it"
+    else:
+        code, message = "LG201", f"The best score of {name} is reported as the result"
+    split = basis.split.cut.site if basis.split else None
+    return Leak(code, choice.site, message, "chosen here", split, reported)
+
+
+def _reused_test_sets(evidence: Evidence, decisive: set[Evaluate]) -> Iterator[Leak]:
+    by_rows: dict[Rows, dict[object, HeldOut]] = defaultdict(dict)
+    for held in evidence.held_out:
+        if (
+            held.score.scoring is Scoring.SCORE
+            and held.score not in decisive
+            and held.score.prediction.fits
+        ):
+            by_rows[held.rows].setdefault(held.score.prediction.fits[-1], held)
+    for rows, by_model in by_rows.items():
+        first, *others = by_model.values()
+        if others and not evidence.is_tested_later(rows, first.score):
+            message = "Several models are scored on these rows, so the best score is optimistic"
+            for held in others:
+                yield held.leak("LG205", first.score.site, message, "first scored here")
