@@ -8,7 +8,7 @@ _UNPRINTABLE = re.compile(
     r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
     r"|(?:(?<=##)|(?<=##vso))\[|^ *:(?=:)"
 )
-_MARKDOWN = re.compile(r"[\\`*_\[\]<>|~&$#!]|:(?=\S)|(?<=www)\.")
+_MARKDOWN = re.compile(r"[\\`*_\[\]<>|~&$#!]|:(?=[^\s\d])|(?<=www)\.")
 _CODE = re.compile(r"`([^`]+)`")
 
 

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from leakguard.findings import Label, Span
@@ -15,11 +15,12 @@ MAX_ROWS_OF_A_STEP = 4
 
 @dataclass(frozen=True)
 class Mark:
-    """A step's stretch of a line, as offsets. Step 1 is the cause. Its last mark has the label."""
+    """A step's stretch of a line, as offsets. A step's last mark has the label."""
 
     start: int
     end: int
     step: int
+    is_cause: bool
     label: str | None
 
 
@@ -39,15 +40,15 @@ class Excerpt:
     lines: tuple[Line, ...]
 
 
-def excerpts(steps: Sequence[Label], listing: Listing) -> list[Excerpt]:
-    """Only the lines of the path itself, since their neighbours may hold data or secrets."""
+def excerpts(steps: Sequence[Label], listing: Listing, causes: int = 1) -> list[Excerpt]:
+    """The path starts with its causes. No other line shows, since it may hold data or secrets."""
     groups: defaultdict[tuple[Path, int | None], dict[int, Label]] = defaultdict(dict)
     for number, step in enumerate(steps, 1):
         groups[step.span.path, step.span.cell][number] = step
-    return [_excerpt(group, listing) for group in groups.values()]
+    return [_excerpt(group, listing, causes) for group in groups.values()]
 
 
-def _excerpt(steps: dict[int, Label], listing: Listing) -> Excerpt:
+def _excerpt(steps: dict[int, Label], listing: Listing, causes: int) -> Excerpt:
     first = next(iter(steps.values())).span
     texts = listing.lines(first)
     marks = defaultdict(list)
@@ -59,7 +60,8 @@ def _excerpt(steps: dict[int, Label], listing: Listing) -> Excerpt:
             text = texts[row - 1]
             start = span.column - 1 if row == span.row else len(text) - len(text.lstrip())
             end = span.end_column - 1 if row == span.end_row else len(text.rstrip())
-            marks[row].append(Mark(start, end, number, step.message if row == last else None))
+            label = step.message if row == last else None
+            marks[row].append(Mark(start, end, number, number <= causes, label))
     rows = sorted(marks)
     lines = (
         _line(row, texts[row - 1], marks[row], follows_gap=row > rows[0] and row - 1 not in marks)
@@ -77,5 +79,5 @@ def _line(row: int, text: str, marks: list[Mark], follows_gap: bool) -> Line:
         piece = text[left : max(min(until, right), left)]
         return "..." * (left > 0) + printable(piece.replace("\t", "    "))
 
-    moved = (Mark(len(shown(m.start)), len(shown(m.end)), m.step, m.label) for m in marks)
+    moved = (replace(m, start=len(shown(m.start)), end=len(shown(m.end))) for m in marks)
     return Line(row, shown(right) + "..." * (len(text) > right), tuple(moved), follows_gap)

@@ -45,7 +45,7 @@ def html(review: Review) -> str:
         "gaps": gaps,
         "rule": rule,
         "counted": counted,
-        "excerpts": lambda steps: excerpts(steps, review.listing),
+        "excerpts": excerpts,
         "pieces": _pieces,
         "plots": _plots,
         "path_of": _path_of,
@@ -71,7 +71,7 @@ def _pieces(line: Line) -> Iterator[tuple[str, str]]:
         classes[start : start + len(text)] = [name] * len(text)
     for mark in line.marks:
         for position in range(mark.start, mark.end):
-            classes[position] += " cause" if mark.step == 1 else " onward"
+            classes[position] += " cause" if mark.is_cause else " onward"
     for names, stretch in groupby(zip(line.text, classes, strict=True), key=lambda pair: pair[1]):
         yield "".join(character for character, _ in stretch), names.strip()
 

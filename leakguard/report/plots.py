@@ -41,7 +41,7 @@ def by_fold(evaluation: Evaluation) -> Markup:
         axes = _axes(height=2.6)
         folds = range(1, len(honest) + 1)
         if len(leaky) == len(honest):
-            axes.vlines(folds, honest, leaky, color=RULE)
+            axes.vlines(folds, honest, leaky, color=RULE, linewidth=0.8)
         for scores, name, colour, marker in (
             (leaky, "leaky", LEAKY, "^"),
             (honest, "honest", HONEST, "o"),
@@ -49,7 +49,7 @@ def by_fold(evaluation: Evaluation) -> Markup:
             size = 6 if len(scores) < 20 else 3.5
             axes.plot(range(1, len(scores) + 1), scores, marker, c=colour, ms=size, label=name)
         axes.set_xlabel("fold")
-        axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+        axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, steps=[1, 2, 5, 10]))
         axes.grid(axis="y")
         axes.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=2, frameon=False, borderpad=0)
         return _svg(axes)

@@ -75,7 +75,7 @@ def _marked(line: Line, width: int, colour: str) -> Iterator[str]:
         if mark.label is None and mark.start >= mark.end:
             continue
         indent = " " * _width(line.text[: mark.start])
-        sign, shade = ("^", colour) if mark.step == 1 else ("-", "blue")
+        sign, shade = ("^", colour) if mark.is_cause else ("-", "blue")
         underline = sign * max(_width(line.text[mark.start : mark.end]), 1)
         label = f"{underline} {printable(mark.label or '')}".rstrip()
         yield f"{_gutter(' ' * width + ' |')} {indent}{style(label, shade, bold=True)}"

@@ -27,7 +27,7 @@ def _load(content: bytes) -> Any:
     if not content or content.isspace():
         return {"cells": []}
     try:
-        return json.loads(content, strict=False)
+        return json.loads(content)
     except RecursionError as error:
         raise UnreadableError("its JSON nests too deeply") from error
     except ValueError as error:

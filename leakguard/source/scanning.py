@@ -18,6 +18,7 @@ COMMENT = r"\#[^\n]*+"
 _LINK = r"[-+*/%@&|^~.]+|<<|>>|\b(?:and|or|not|if|for|lambda|await)\b"
 _STRUCTURE = re.compile(rf"{STRING}|{COMMENT}|\\\n|[][(){{}}\n;]", re.DOTALL)
 _NESTING = re.compile(rf"{STRING}|{COMMENT}|\\\n|[][(){{}}\n;,]|{_LINK}", re.DOTALL)
+_OPERATORS = tuple("+-*/%@&|^~")
 _ELIF = re.compile(r"^([ \t]*)(elif|if)\b", re.MULTILINE)
 
 
@@ -51,7 +52,8 @@ def _deep_expression(code: str) -> tuple[str, int] | None:
         token = match[0]
         first = token[0]
         if first in "([{":
-            depth += code[match.start() - 1] not in "+-*/%@&|^~"  # An operand is no new link.
+            before = code[max(match.start() - 2, 0) : match.start()].rstrip()
+            depth += not before.endswith(_OPERATORS)  # An operand is no new link.
             opened.append(depth)
             if len(opened) > MAX_BRACKETS:
                 return f"brackets nest deeper than the limit of {MAX_BRACKETS}", match.start()

@@ -1,0 +1,110 @@
+"""Time `leakguard check` in whole processes, beside its floors in the same run.
+
+    python benchmarks/check_speed.py SCRIPTS [--notebooks FOLDER] [--repeats N]
+
+SCRIPTS is a folder of real `.py` files. timeleak is timed too where it is on PATH. Needs POSIX.
+"""
+
+import argparse
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import dataclass, field
+from pathlib import Path
+
+PARSE = "import sys, libcst\nfor name in sys.argv[1:]: libcst.parse_module(open(name, 'rb').read())"
+CHECK = [str(Path(sys.executable).with_name("leakguard")), "check"]
+
+
+@dataclass
+class Case:
+    """A command with its timings. The `edited` file gets a new last line before each run."""
+
+    name: str
+    command: list[str]
+    floor: "Case | None" = None
+    edited: Path | None = None
+    runs: list[tuple[float, float, float]] = field(default_factory=list)
+
+    def run(self, folder: Path) -> None:
+        if self.edited:
+            with self.edited.open("a") as file:
+                file.write(f"\nedit_{len(self.runs)} = 1\n")
+        start = time.perf_counter()
+        quiet = subprocess.DEVNULL
+        child = subprocess.Popen(self.command, cwd=folder, stdout=quiet, stderr=quiet)
+        _, status, usage = os.wait4(child.pid, 0)
+        child.returncode = os.waitstatus_to_exitcode(status)
+        if child.returncode not in (0, 1):
+            raise SystemExit(f"{self.name}: exit code {child.returncode}")
+        megabytes = usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
+        self.runs.append((usage.ru_utime + usage.ru_stime, time.perf_counter() - start, megabytes))
+
+    def medians(self) -> list[float]:
+        return [statistics.median(column) for column in zip(*self.runs, strict=True)]
+
+    def row(self) -> str:
+        cpu, wall, megabytes = self.medians()
+        ratio = f"{cpu / self.floor.medians()[0]:.2f}x {self.floor.name}" if self.floor else ""
+        return f"| {self.name} | {cpu:.3f} | {wall:.3f} | {megabytes:.0f} | {ratio} |"
+
+
+def script_cases(folder: Path) -> list[Case]:
+    scripts = sorted(folder.glob("*.py"), key=lambda path: path.stat().st_size)
+    names = [path.name for path in scripts]
+    median = next(path for path in scripts[len(scripts) // 2 :] if b".fit(" in path.read_bytes())
+    (folder / "app").mkdir()
+    plain = Path(shutil.copy(shutil.__file__, folder / "app" / "files.py"))
+    parse_all = Case("parse all", [sys.executable, "-c", PARSE, *names])
+    parse_one = Case("parse one", [sys.executable, "-c", PARSE, median.name])
+    start = Case("import click", [sys.executable, "-c", "import click"])
+    rival = Case("timeleak", ["timeleak", *names]) if shutil.which("timeleak") else None
+    return [
+        parse_all,
+        parse_one,
+        start,
+        *filter(None, [rival]),
+        Case(f"{len(names)} scripts, no cache", [*CHECK, "--no-cache", *names], parse_all),
+        Case("one changed script", [*CHECK, median.name], parse_one, edited=median),
+        Case("all again, unchanged", [*CHECK, *names], rival or start),
+        Case("a commit with no ML code", [*CHECK, str(plain)], rival or start, edited=plain),
+    ]
+
+
+def measure(source: Path, folder: Path, repeats: int) -> list[Case]:
+    shutil.copytree(source, folder)
+    (folder / ".git").mkdir()
+    cases = script_cases(folder)
+    # Turns are interleaved, so that a busy moment of the machine falls on all cases alike.
+    for turn in range(repeats + 1):
+        for case in cases:
+            case.run(folder)
+            if not turn:
+                case.runs.clear()
+    return cases
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("scripts", type=Path)
+    parser.add_argument("--notebooks", type=Path, help="a large folder, checked twice")
+    parser.add_argument("--repeats", type=int, default=9)
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        # Every process gets its bytecode, as after an ordinary install.
+        os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+        os.environ["PYTHONPYCACHEPREFIX"] = f"{scratch}/bytecode"
+        cases = measure(options.scripts, Path(scratch, "scripts"), options.repeats)
+        for name in ("notebooks, empty cache", "notebooks again") if options.notebooks else ():
+            cases.append(Case(name, [*CHECK, "--cache-dir", f"{scratch}/cache"]))
+            cases[-1].run(options.notebooks)
+    print("| work | CPU, s | wall, s | largest process, MB | CPU against |")
+    print("| --- | --: | --: | --: | --- |", *map(Case.row, cases), sep="\n")
+
+
+if __name__ == "__main__":
+    main()

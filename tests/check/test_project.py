@@ -1,0 +1,198 @@
+"""Leaks that cross files, and the cache that must never hide one."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from check.projects import (
+    CALLER,
+    CLEAN,
+    HARMLESS_HELPER,
+    IMPORTS,
+    LEAKY_HELPER,
+    LOAD,
+    SCALED,
+    SCORE,
+    found,
+    leakguard,
+    notebook,
+    process,
+    records,
+    write,
+)
+
+from leakguard.lint import analysis, index
+from leakguard.lint.runner import file_findings
+
+PRODUCER = """\
+import pandas as pd
+table = pd.read_csv("raw.csv")
+table["rise"] = table["rise"].fillna(table["rise"].mean())
+table.to_csv("locks.csv")
+"""
+
+
+@pytest.fixture
+def analysed(monkeypatch):
+    """The names of the files that are analysed from now on."""
+    names, analyse = [], analysis.analyse
+
+    def recording(document, *arguments):
+        names.append(document.path.name)
+        return analyse(document, *arguments)
+
+    monkeypatch.setattr(analysis, "analyse", recording)
+    return names
+
+
+@pytest.mark.parametrize(
+    ("helper", "others"),
+    [
+        ("helper.py", {"train.py": CALLER}),
+        ("helper.py", {"train.ipynb": notebook(CALLER)}),
+        (
+            "helper.py",
+            {
+                "train.ipynb": notebook(
+                    CALLER.replace("from helper import prepare", "%run helper.py")
+                )
+            },
+        ),
+        ("deep.py", {"train.py": CALLER, "helper.py": "from deep import (  # why\n  prepare,\n)"}),
+        ("helper/steps.py", {"train.py": CALLER, "helper/__init__.py": "from .steps import *"}),
+        ("src/helper.py", {"scripts/train.py": CALLER}),
+    ],
+    ids=["script", "notebook", "run", "indirect", "package", "src"],
+)
+def test_a_changed_helper_alone_shows_the_leak_of_its_callers(helper, others):
+    write({helper: HARMLESS_HELPER, "unrelated.py": SCALED, **others})
+    assert found(helper) == []
+    write({helper: LEAKY_HELPER})
+    assert found(helper) == [f"{helper}:LG102"]
+
+
+def test_a_callers_own_leak_is_not_the_helpers(analysed):
+    write(
+        {"helper.py": HARMLESS_HELPER, "train.py": "import helper\n" + SCALED, "other.py": SCALED}
+    )
+    assert found("helper.py") == []
+    assert analysed == ["train.py"]
+
+
+def test_a_script_that_only_calls_others_is_analysed():
+    scoring = IMPORTS + "def run(X, y):\n" + "".join(f"    {each}\n" for each in SCORE.splitlines())
+    main = "import pandas as pd, helper, model\n" + LOAD + "model.run(helper.prepare(X), y)"
+    write({"helper.py": LEAKY_HELPER, "model.py": scoring, "main.py": main})
+    assert found("main.py") == found("helper.py") == ["helper.py:LG102"]
+
+
+@pytest.mark.parametrize("asked", ["prepare.py", "train.py"])
+@pytest.mark.parametrize("path", ['"locks.csv"', "paths.CLEAN"])
+def test_a_table_links_the_file_that_saves_it_to_the_file_that_loads_it(asked, path):
+    scripts = {"prepare.py": PRODUCER, "train.py": CLEAN}
+    write(
+        {
+            name: "import paths\n" + each.replace('"locks.csv"', path)
+            for name, each in scripts.items()
+        }
+    )
+    write({"paths.py": 'CLEAN = "locks.csv"'})
+    assert found(asked) == ["prepare.py:LG102"]
+
+
+def test_one_cause_is_one_finding_with_the_path_of_each_caller():
+    write({"helper.py": LEAKY_HELPER, "a.py": CALLER, "b.py": CALLER})
+    (record,) = records()
+    assert {"a.py", "b.py"} <= {each["filename"] for each in record["related"]}
+
+
+def test_a_comment_in_one_caller_does_not_silence_another():
+    quiet = CALLER.replace("split(X, y)", "split(X, y)  # leakguard: ignore[LG102]")
+    write({"helper.py": LEAKY_HELPER, "a.py": quiet, "b.py": CALLER})
+    (record,) = records("--report-unused-ignores")
+    assert "a.py" not in {each["filename"] for each in record["related"]}
+
+
+def test_one_files_findings_come_with_their_context_and_leave_no_trace(project):
+    write({"prepare.py": PRODUCER, "train.py": CLEAN.strip() + "  # leakguard: ignore"})
+    before = set(project.rglob("*"))
+    assert [each.code for each in file_findings(Path("train.py"))] == ["LG102"]
+    assert set(project.rglob("*")) == before
+
+
+def test_the_cache_gives_the_same_result_with_no_analysis(analysed):
+    write({"helper.py": LEAKY_HELPER, "train.py": CALLER, "n.ipynb": notebook(SCALED, "(")})
+    first = records()
+    analysed.clear()
+    assert (records(), analysed) == (first, [])
+    assert records("--no-cache") == first
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ({"train.py": SCALED.replace("X = St", "Z = St")}, {"train.py": SCALED}),
+        ({"train.py": CALLER, "helper.py": HARMLESS_HELPER}, {"helper.py": LEAKY_HELPER}),
+        ({"train.py": CALLER}, {"helper.py": LEAKY_HELPER}),
+        ({"train.py": CLEAN}, {"prepare.py": PRODUCER}),
+        (
+            {"train.py": CLEAN},
+            {"pyproject.toml": "[tool.leakguard]\nunavailable-columns = ['rise']"},
+        ),
+    ],
+    ids=["same size", "helper", "new helper", "new producer", "settings"],
+)
+@pytest.mark.parametrize("settled_ns", [index._SETTLED_NS, 0], ids=["fresh", "settled"])
+def test_the_cache_follows_all_that_a_result_depends_on(before, after, settled_ns, monkeypatch):
+    monkeypatch.setattr(index, "_SETTLED_NS", settled_ns)
+    write(before)
+    assert found("train.py") == []
+    write(after)
+    assert len(found("train.py")) == 1
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda _: b"",
+        lambda old: old[:-9],
+        lambda old: old.replace(b"LG101", b"LG301"),
+        lambda _: b"\x80",
+    ],
+    ids=["empty", "cut", "altered", "binary"],
+)
+def test_a_damaged_cache_is_rebuilt_silently(damage, analysed):
+    write({"train.py": SCALED})
+    expected = leakguard("check").output
+    for entry in filter(Path.is_file, Path(".leakguard_cache").rglob("*")):
+        entry.write_bytes(damage(entry.read_bytes()))
+    assert leakguard("check").output == leakguard("check").output == expected
+    assert analysed == ["train.py", "train.py"]
+
+
+def test_parallel_runs_share_a_cache():
+    write({f"train_{number}.py": SCALED for number in range(10)})
+    command = [sys.executable, "-m", "leakguard", "check"]
+    runs = [subprocess.Popen(command, stdout=subprocess.PIPE) for _ in range(3)]
+    assert {run.communicate()[0] for run in runs} == {process("check", "--no-cache").stdout}
+    assert len(found()) == 10
+
+
+def imported_by(*arguments):
+    program = (
+        "import atexit, sys; from leakguard.cli import main;"
+        "atexit.register(lambda: print(*sys.modules, file=sys.stderr)); main()"
+    )
+    done = subprocess.run(
+        [sys.executable, "-c", program, *arguments], capture_output=True, text=True
+    )
+    return set(done.stderr.split())
+
+
+def test_the_hook_imports_only_what_it_needs():
+    heavy = {"numpy", "pandas", "sklearn", "rich", "jinja2", "matplotlib", "libcst"}
+    write({"train.py": SCALED, "server.py": "print('hello')"})
+    assert imported_by("check", "server.py") & heavy == set()
+    assert imported_by("check", "train.py") & heavy == {"libcst"}
+    assert imported_by("check", "train.py") & heavy == set()
