@@ -69,6 +69,8 @@ def bootstrap(
     units, rows_of = _units(np.shape(tables[0])[0], groups)
     whole = statistic(*tables)
     names = list(whole.index) if isinstance(whole, pd.Series) else list(range(np.size(whole)))
+    if np.isnan(estimate := _numbers(whole, names)).any():
+        raise ValueError("The statistic is NaN on the data itself. Does the data have gaps?")
 
     def recompute(drawn: NDArray[np.intp]) -> Floats:
         rows = rows_of(drawn)
@@ -80,7 +82,7 @@ def bootstrap(
     low, high = _interval(samples, units, recompute, level, method)
     shaped = (lambda values: float(values[0])) if np.ndim(whole) == 0 else np.asarray
     return BootstrapResult(
-        estimate=shaped(_numbers(whole, names)),
+        estimate=shaped(estimate),
         standard_error=shaped(samples.std(axis=0, ddof=1)),
         interval=(shaped(low), shaped(high)),
         samples=samples[:, 0] if np.ndim(whole) == 0 else samples,
@@ -127,7 +129,7 @@ def _defined(values: list[Floats]) -> Floats:
     samples = np.array(values)
     defined: Floats = samples[~np.isnan(samples).any(axis=1)]
     if len(defined) < 2:
-        raise ValueError("The statistic is NaN on the resamples. Does the data have gaps?")
+        raise ValueError("The statistic is NaN on nearly every resample.")
     if len(defined) < len(samples):
         message = f"The statistic is NaN on {len(samples) - len(defined)} resamples, left out."
         warnings.warn(message, stacklevel=3)

@@ -9,11 +9,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from leakguard.evaluate.data_checks.columns import codes
+from leakguard.evaluate.data_checks.columns import codes, is_ordered
 
 MIN_COPIES = 5
 MIN_SHARE = 0.02
 TIMES_CHANCE = 3
+MIN_DISTINCT = 100
 MIN_GROUPS = 10
 
 _ENTITY = (
@@ -66,7 +67,7 @@ def duplicate_rows(train: Any, test: Any, *, random_state: int = 0) -> Duplicate
     both = pd.concat([train, test], ignore_index=True)
     columns = [codes(column) + 1 for _, column in both.items()]
     count = _matches(columns, len(train))
-    if count < max(MIN_COPIES, MIN_SHARE * len(test)):
+    if count < max(MIN_COPIES, MIN_SHARE * len(test)) or _is_one_number(both, columns):
         return None
     by_chance = _chance_matches(columns, len(train), np.random.default_rng(random_state))
     return Duplicates(count, len(test), by_chance) if count > TIMES_CHANCE * by_chance else None
@@ -113,13 +114,18 @@ def _matches(columns: list[NDArray[np.intp]], train_rows: int) -> int:
     return int(np.isin(ids[train_rows:], ids[:train_rows]).sum())
 
 
+def _is_one_number(frame: pd.DataFrame, columns: list[NDArray[np.intp]]) -> bool:
+    """Whether a row is one measurement, perhaps with its powers. Equal ones prove nothing."""
+    return is_ordered(frame.iloc[:, 0]) and all(np.array_equal(columns[0], c) for c in columns)
+
+
 def _chance_matches(
     columns: list[NDArray[np.intp]], train_rows: int, rng: np.random.Generator
 ) -> int:
     varied = max(columns, key=np.max)
     # A column made from the varied one, such as its bins, would give the shuffle away.
     others = [column for column in columns if not _determines(varied, column)]
-    if not others and varied.max() > len(varied) / 4:
+    if not others and varied.max() > max(MIN_DISTINCT, len(varied) / 4):
         return 0
     return _matches([rng.permutation(varied), *others], train_rows)
 

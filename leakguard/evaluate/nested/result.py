@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from sklearn.metrics import get_scorer_names
 
 from leakguard.evaluate.intervals import corrected_interval
 
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 Procedure = Literal["per-fold", "pooled", "ensemble"]
+_CAPPED_METRICS = set(get_scorer_names()) - {"mutual_info_score", "positive_likelihood_ratio"}
 
 
 @dataclass(eq=False, repr=False)
@@ -49,8 +51,11 @@ class NestedResult:
 
     @property
     def interval(self) -> tuple[float, float]:
-        """The Nadeau–Bengio interval for the mean, at `level`."""
-        return corrected_interval(self.scores, self.test_to_train, self.level)
+        """The Nadeau–Bengio interval for the mean, at `level`. It stops at a perfect score."""
+        low, high = corrected_interval(self.scores, self.test_to_train, self.level)
+        perfect = 0.0 if self.metric.startswith("neg_") else 1.0
+        is_capped = self.metric in _CAPPED_METRICS and self.scores.max() <= perfect
+        return low, min(high, perfect) if is_capped else high
 
     @property
     def non_nested(self) -> float:

@@ -9,10 +9,11 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn import config_context, get_config
+from sklearn import get_config
 from sklearn.exceptions import FitFailedWarning
 from sklearn.pipeline import Pipeline
 
+from leakguard.evaluate.sharing.fitting import Fitter, is_sampler
 from leakguard.evaluate.sharing.plan import (
     Family,
     Step,
@@ -76,24 +77,22 @@ class _Walk:
 
     def descend(self, families: Iterable[Family], train: Rows, tests: Tests) -> None:
         for family in families:
-            largest = None
+            fitter = Fitter(family.shortcut, train)
             for step in family.steps:
                 if not self.wanted.isdisjoint(step.candidates):
-                    largest = self._visit(step, family, largest, train, tests)
+                    self._visit(step, fitter, tests)
 
-    def _visit(self, step: Step, family: Family, largest: Any, train: Rows, tests: Tests) -> Any:
-        """Handle one step and all that follow it. Returns the fit that its family can share."""
+    def _visit(self, step: Step, fitter: Fitter, tests: Tests) -> None:
         try:
-            model, output = _fit(step, family, largest, train)
+            model, output = fitter.fit(step)
         except Exception as error:
             self._fail(error, self.outcome.fit_errors, slice(None), step)
-            return largest
+            return
         if step.families:
             transformed = [_transform(model, test) for test in tests]
             self.descend(step.families.values(), output, transformed)
         else:
             self._score(step, model, tests)
-        return model if largest is None else largest
 
     def _score(self, step: Step, model: Any, tests: Tests) -> None:
         if step.name is not None and not is_sklearn(model):
@@ -114,49 +113,13 @@ class _Walk:
         log += ["".join(format_exception(error))] * len(self.wanted.intersection(step.candidates))
 
 
-def _fit(step: Step, family: Family, largest: Any, train: Rows) -> tuple[Any, Rows]:
-    """The fitted step, and the training rows as the next step gets them."""
-    own = replace(train, params=_params_for(step, train.params))
-    with config_context(skip_parameter_validation=step.checked or None):
-        if family.shortcut and largest is not None:
-            model = family.shortcut.derive(largest, step.estimator, own)
-            if model is not None:
-                X = model.transform(private_copy(train.X)) if step.families else None
-                return model, replace(train, X=X)
-        model, own = step.fresh(), own.copy()
-        if not step.families:
-            model.fit(*own.args, **own.params)
-            return model, train
-        return model, Rows(*_fit_transform(model, own), train.params)
-
-
-def _params_for(step: Step, params: dict[str, Any]) -> dict[str, Any]:
-    if step.name is None:
-        return params
-    parts = ((key.partition("__"), value) for key, value in params.items())
-    return {key: value for (to, _, key), value in parts if to == step.name}
-
-
-def _fit_transform(model: Any, train: Rows) -> tuple[Any, Any]:
-    if _is_sampler(model):
-        X, y = model.fit_resample(train.X, train.y, **train.params)
-        return X, y
-    if hasattr(model, "fit_transform"):
-        return model.fit_transform(train.X, train.y, **train.params), train.y
-    return model.fit(train.X, train.y, **train.params).transform(train.X), train.y
-
-
 def _transform(model: Any, test: Rows | Exception) -> Rows | Exception:
-    if isinstance(test, Exception) or _is_sampler(model):
+    if isinstance(test, Exception) or is_sampler(model):
         return test
     try:
         return replace(test, X=model.transform(private_copy(test.X)))
     except Exception as error:
         return error
-
-
-def _is_sampler(model: Any) -> bool:
-    return hasattr(model, "fit_resample") and not hasattr(model, "transform")
 
 
 def summary(errors: list[str]) -> str:

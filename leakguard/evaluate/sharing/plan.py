@@ -34,18 +34,16 @@ class Step:
 
 @dataclass
 class Family:
-    """Steps that differ only in their shortcut's parameter. Without a shortcut there is one."""
+    """Steps that differ only in their shortcut's parameters. Without a shortcut there is one."""
 
     shortcut: Shortcut | None
     members: dict[Hashable, Step] = field(default_factory=dict)
 
     @property
     def steps(self) -> list[Step]:
-        """The one to fit comes first."""
-        if self.shortcut is None:
-            return list(self.members.values())
-        size = self.shortcut.parameter
-        return sorted(self.members.values(), key=lambda step: -getattr(step.estimator, size))
+        """The largest first."""
+        size = self.shortcut.size if self.shortcut else lambda estimator: ()
+        return sorted(self.members.values(), key=lambda step: size(step.estimator), reverse=True)
 
 
 def configured(estimator: Any, candidate: dict[str, Any]) -> Any:
@@ -118,7 +116,7 @@ def _find_or_add(
     if shortcut and not _is_valid(estimator):
         shortcut = None
     tokens = {key: _token(value) for key, value in settings.items()}
-    size = tokens.pop(shortcut.parameter, None) if shortcut else None
+    size = tuple(tokens.pop(each, None) for each in (shortcut.parameters if shortcut else ()))
     key = (name, shortcut is None, frozenset(tokens.items()))
     members = families.setdefault(key, Family(shortcut)).members
     if size not in members:

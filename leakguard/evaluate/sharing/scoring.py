@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn import metrics
 from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.linear_model import ElasticNet, Lasso, LinearRegression, Ridge
 from sklearn.metrics import get_scorer
 
 from leakguard.evaluate.sharing.rows import Rows, private_copy
@@ -26,6 +27,7 @@ _METRICS: dict[str, tuple[int, Metric, Metric]] = {
     ),
     "r2": (1, metrics.r2_score, lambda y, p: 1 - np.sum((y - p) ** 2) / _spread(y)),
 }
+_LINEAR = {ElasticNet, Lasso, LinearRegression, Ridge}
 _DEFAULT_METRICS: dict[Any, str] = {ClassifierMixin.score: "accuracy", RegressorMixin.score: "r2"}
 
 
@@ -87,7 +89,7 @@ class Judge:
         is_kind = isinstance(model, ClassifierMixin if name == "accuracy" else RegressorMixin)
         is_named = name in _METRICS and not callable(self._scorer.scoring)
         if is_kind and is_named and is_sklearn(model) and np.ndim(test.y) == 1 and not test.params:
-            return self._measure(name, test.y, model.predict(private_copy(test.X)))
+            return self._measure(name, test.y, _predict(model, test.X))
         own = test.copy()
         return self._scorer(model, *own.args, **own.params)
 
@@ -103,6 +105,14 @@ class Judge:
 
 def is_sklearn(estimator: Any) -> bool:
     return type(estimator).__module__.startswith("sklearn.")
+
+
+def _predict(model: Any, X: Any) -> Any:
+    """A linear model's prediction is one product, and a NaN in it still reaches the metric."""
+    is_plain = type(X) is np.ndarray and X.dtype == np.float64 and X.flags.forc
+    if is_plain and type(model) in _LINEAR and X.shape[1:] == model.coef_.shape:
+        return X @ model.coef_ + model.intercept_
+    return model.predict(private_copy(X))
 
 
 def _unchecked(name: str, y: NDArray[Any], guess: NDArray[Any]) -> float | None:

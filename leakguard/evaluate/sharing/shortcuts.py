@@ -17,22 +17,27 @@ from leakguard.evaluate.sharing.rows import Rows
 
 @dataclass(frozen=True)
 class Shortcut:
-    """The candidate with the largest `parameter` is fitted, and the others are derived from it.
+    """Candidates that differ only in `parameters` are taken largest first, and derived if possible.
 
-    `adapt` gets a shallow copy of that fit with `parameter` changed, and the training rows, which
-    it must leave as they are. It returns False where it cannot serve.
+    `adapt` gets a shallow copy of the latest fit with those parameters changed, and the training
+    rows, which it must leave as they are. It returns False where it cannot serve.
     """
 
-    parameter: str
+    parameters: tuple[str, ...]
     adapt: Callable[[Any, Rows], bool]
     applies: Callable[[Any], bool]
+
+    def size(self, estimator: Any) -> tuple[float, ...]:
+        values = (getattr(estimator, name) for name in self.parameters)
+        return tuple(float(value) if isinstance(value, Real) else np.inf for value in values)
 
     def derive(self, fitted: Any, wanted: Any, train: Rows) -> Any | None:
         # Other fit parameters, such as an evaluation set or a monitor, may steer the fit.
         if not train.params.keys() <= {"sample_weight"}:
             return None
         model = copy.copy(fitted)
-        setattr(model, self.parameter, getattr(wanted, self.parameter))
+        for name in self.parameters:
+            setattr(model, name, getattr(wanted, name))
         return model if self.adapt(model, train) else None
 
 
@@ -49,6 +54,17 @@ def _is_count(value: Any) -> bool:
 def _first_trees(model: Any, train: Rows) -> bool:
     model.estimators_ = model.estimators_[: model.n_estimators]
     return True
+
+
+def _first_shallow_trees(model: Any, train: Rows) -> bool:
+    """A limit on depth that no tree reached has changed nothing."""
+    trees = model.estimators_ = model.estimators_[: model.n_estimators]
+    if len(trees) < model.n_estimators:
+        return False
+    if trees[0].max_depth == model.max_depth:
+        return True
+    shows_depth = model.ccp_alpha == 0 and model.max_leaf_nodes is None
+    return shows_depth and all(tree.tree_.max_depth < model.max_depth for tree in trees)
 
 
 def _first_weighted_trees(model: Any, train: Rows) -> bool:
@@ -88,8 +104,8 @@ def _is_plain_booster(model: Any) -> bool:
     )
 
 
-def _keep_column_scores(model: Any, train: Rows) -> bool:
-    """A univariate selector scores columns in `fit`, and applies its cut only in `transform`."""
+def _same_fit(model: Any, train: Rows) -> bool:
+    """A selector applies its cut only in `transform`, and a linear kernel has no use for gamma."""
     return True
 
 
@@ -108,7 +124,7 @@ def _is_plain_net(model: Any) -> bool:
 
 
 def _counted(parameter: str, adapt: Callable[[Any, Rows], bool]) -> Shortcut:
-    return Shortcut(parameter, adapt, lambda model: _is_count(getattr(model, parameter)))
+    return Shortcut((parameter,), adapt, lambda model: _is_count(getattr(model, parameter)))
 
 
 def _both(prefix: str, shortcut: Shortcut) -> dict[str, Shortcut]:
@@ -120,20 +136,25 @@ _HARMLESS_KEYWORDS = {
     *("n_estimators", "learning_rate", "max_depth", "num_leaves", "min_child_samples"),
     *("subsample", "subsample_freq", "colsample_bytree", "reg_alpha", "reg_lambda"),
 }
-_TREES = _counted("n_estimators", _first_trees)
-_NET = Shortcut("alpha", _refit_unchecked, _is_plain_net)
+_FOREST = Shortcut(("max_depth", "n_estimators"), _first_shallow_trees, lambda model: True)
+_LINEAR_KERNEL = Shortcut(("gamma", "degree"), _same_fit, lambda model: model.kernel == "linear")
+_NET = Shortcut(("alpha",), _refit_unchecked, _is_plain_net)
 _SHORTCUTS = {
     "sklearn": {
-        **_both("RandomForest", _TREES),
-        **_both("ExtraTrees", _TREES),
-        **_both("GradientBoosting", _TREES),
+        **_both("RandomForest", _FOREST),
+        **_both("ExtraTrees", _FOREST),
+        **_both("GradientBoosting", _counted("n_estimators", _first_trees)),
         **_both("AdaBoost", _counted("n_estimators", _first_weighted_trees)),
         **_both("HistGradientBoosting", _counted("max_iter", _first_histogram_stages)),
-        "SelectKBest": _counted("k", _keep_column_scores),
-        "SelectPercentile": _counted("percentile", _keep_column_scores),
+        "SelectKBest": _counted("k", _same_fit),
+        "SelectPercentile": _counted("percentile", _same_fit),
         "Lasso": _NET,
         "ElasticNet": _NET,
+        "SVC": _LINEAR_KERNEL,
+        "SVR": _LINEAR_KERNEL,
     },
-    "xgboost": _both("XGB", Shortcut("n_estimators", _first_xgboost_rounds, _is_plain_booster)),
-    "lightgbm": _both("LGBM", Shortcut("n_estimators", _first_lightgbm_rounds, _is_plain_booster)),
+    "xgboost": _both("XGB", Shortcut(("n_estimators",), _first_xgboost_rounds, _is_plain_booster)),
+    "lightgbm": _both(
+        "LGBM", Shortcut(("n_estimators",), _first_lightgbm_rounds, _is_plain_booster)
+    ),
 }

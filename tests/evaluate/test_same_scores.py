@@ -1,0 +1,361 @@
+"""`nested_cv` against scikit-learn's own loops, to the last bit."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from imblearn.over_sampling import SMOTE
+from imblearn.pipeline import Pipeline as SamplingPipeline
+from imblearn.under_sampling import RandomUnderSampler
+from scipy import sparse, stats
+from sklearn import config_context, ensemble
+from sklearn import model_selection as ms
+from sklearn.base import BaseEstimator, TransformerMixin, clone
+from sklearn.cluster import KMeans
+from sklearn.compose import make_column_transformer
+from sklearn.datasets import make_classification, make_regression
+from sklearn.decomposition import PCA
+from sklearn.experimental import enable_halving_search_cv  # noqa: F401
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.feature_selection import SelectKBest, SelectPercentile, f_regression
+from sklearn.linear_model import ElasticNet, Lasso, LogisticRegression, Ridge
+from sklearn.metrics import fbeta_score, make_scorer
+from sklearn.naive_bayes import MultinomialNB
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.preprocessing import (
+    FunctionTransformer,
+    MaxAbsScaler,
+    OneHotEncoder,
+    StandardScaler,
+    TargetEncoder,
+)
+from sklearn.svm import SVC, SVR
+from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
+
+from leakguard import nested_cv
+from leakguard.evaluate.candidates import candidates_of, score_candidates, winner
+
+pytestmark = pytest.mark.filterwarnings("ignore")
+
+CLASSES = make_classification(90, 7, n_informative=4, flip_y=0.2, weights=[0.6], random_state=0)
+NUMBERS = make_regression(90, 7, noise=30, random_state=0)
+WEIGHTS = np.random.default_rng(0).uniform(0.1, 3, 90)
+
+
+def assert_same(search, X, y, cv=2, n_jobs=None, **options):
+    expected = ms.cross_validate(search, X, y, cv=cv, return_estimator=True, **options)
+    result = nested_cv(search, X, y, cv=cv, n_jobs=n_jobs, **options)
+    np.testing.assert_array_equal(result.scores, expected["test_score"])
+    for fitted, params, inner in zip(
+        expected["estimator"], result.best_params, result.inner_scores, strict=True
+    ):
+        assert repr(params) == repr(getattr(fitted, "best_params_", {}))
+        np.testing.assert_equal(inner, getattr(fitted, "best_score_", np.nan))
+    return result
+
+
+def assert_each_candidate_same(model, grid, X, y, scoring=None, params=None):
+    """Losers' scores too, which the outer scores would hide."""
+    train, test = np.arange(60), np.arange(60, 90)
+    search = ms.GridSearchCV(model, grid, scoring=scoring, cv=[(train, test)], refit=False)
+    expected = clone(search).fit(X, y, **(params or {})).cv_results_["mean_test_score"]
+    rows = (X[train], y[train], X[test], y[test])
+    fit_params = {name: value[train] for name, value in (params or {}).items()}
+    scores = score_candidates(search, candidates_of(search), *rows, fit_params)
+    np.testing.assert_array_equal(scores, expected)
+    assert np.isfinite(scores).any()
+
+
+STEPS = [
+    (StandardScaler(with_mean=False), {"with_std": [True, False]}),
+    (MaxAbsScaler(copy=False), {}),
+    (SelectKBest(f_regression, k=3), {"k": [2, "all", 5]}),
+    (SelectPercentile(f_regression, percentile=60), {"percentile": [50, 90]}),
+    (PCA(2, random_state=0), {"n_components": [2, 50]}),
+    ("passthrough", {}),
+]
+CLASSIFIERS = [
+    (LogisticRegression(), {"C": [0.01, -1, 1]}),
+    (SVC(), {"kernel": ["linear", "rbf"], "gamma": ["scale", 1]}),
+    (KNeighborsClassifier(), {"n_neighbors": [1, 5, 500]}),
+    (DecisionTreeClassifier(random_state=0), {"max_features": [1, 1.0]}),
+    (ensemble.ExtraTreesClassifier(random_state=0), {"n_estimators": [1, 3]}),
+]
+REGRESSORS = [
+    (Lasso(), {"alpha": [0.1, 0, 10]}),
+    (ElasticNet(copy_X=False), {"alpha": [0.1, 1], "fit_intercept": [True, False]}),
+    (Ridge(), {"alpha": [0.1, 100]}),
+    (ensemble.GradientBoostingRegressor(subsample=0.7, random_state=0), {"n_estimators": [4, 2]}),
+]
+CLASS_SCORERS = [None, "accuracy", "f1", "roc_auc", make_scorer(fbeta_score, beta=2)]
+NUMBER_SCORERS = [
+    None,
+    "neg_mean_squared_error",
+    "neg_root_mean_squared_error",
+    "neg_mean_absolute_error",
+    lambda model, X, y: -np.abs(model.predict(X) - y).max() * len(getattr(model, "steps", "a")),
+]
+SPLITTERS = [
+    2,
+    ms.KFold(3, shuffle=True, random_state=0),
+    ms.ShuffleSplit(1, test_size=0.3, random_state=0),
+    ms.TimeSeriesSplit(2),
+]
+FORMS = [np.asarray, np.asfortranarray, np.float32, pd.DataFrame, sparse.csr_matrix]
+
+
+@st.composite
+def studies(draw):
+    classify = draw(st.booleans())
+    steps = draw(st.lists(st.sampled_from(STEPS), max_size=2))
+    steps.append(draw(st.sampled_from(CLASSIFIERS if classify else REGRESSORS)))
+    model, grid = steps[0]
+    if len(steps) > 1:
+        model = Pipeline([(f"s{i}", step) for i, (step, _) in enumerate(steps)])
+        grid = {f"s{i}__{k}": v for i, (_, own) in enumerate(steps) for k, v in own.items()}
+    scorers = CLASS_SCORERS if classify else NUMBER_SCORERS
+    options = {"cv": draw(st.sampled_from(SPLITTERS)), "scoring": draw(st.sampled_from(scorers))}
+    search = ms.GridSearchCV(model, grid, **options)
+    if draw(st.booleans()):
+        search = ms.RandomizedSearchCV(model, grid, n_iter=4, random_state=1, **options)
+    X, y = CLASSES if classify else NUMBERS
+    outer = {"cv": draw(st.sampled_from(SPLITTERS)), "scoring": draw(st.sampled_from(scorers[:4]))}
+    return search, draw(st.sampled_from(FORMS))(X), y, outer
+
+
+@settings(max_examples=40, deadline=None, derandomize=True, database=None)
+@given(studies())
+def test_random_studies(study):
+    search, X, y, outer = study
+    try:
+        assert_same(search, X, y, **outer)
+    except ValueError as refusal:
+        assert "fits failed" in str(refusal)
+        with pytest.raises(ValueError, match="All the"):
+            nested_cv(search, X, y, **outer)
+        with pytest.raises(ValueError, match="All the"):
+            ms.cross_val_score(search, X, y, **outer)
+
+
+SIZES = {"n_estimators": [2, 9, 0, 5]}
+DEPTHS = {"n_estimators": [2, 5], "max_depth": [2, 6, 8, 30, None]}
+STOPPING = {"n_iter_no_change": 1, "learning_rate": 0.9, "random_state": 0}
+
+
+@pytest.mark.parametrize(
+    ("model", "grid"),
+    [
+        (ensemble.RandomForestRegressor(random_state=0, max_features=2), DEPTHS),
+        (ensemble.RandomForestRegressor(random_state=0, ccp_alpha=300), DEPTHS),
+        (ensemble.ExtraTreesRegressor(random_state=0, max_leaf_nodes=20), DEPTHS),
+        (ensemble.RandomForestRegressor(random_state=np.random.RandomState(0)), SIZES),
+        (ensemble.RandomForestClassifier(random_state=0, class_weight="balanced"), DEPTHS),
+        (ensemble.GradientBoostingClassifier(random_state=0, subsample=0.5), SIZES),
+        (ensemble.GradientBoostingRegressor(**STOPPING), {"n_estimators": [1, 2, 20, 30]}),
+        (ensemble.HistGradientBoostingClassifier(min_samples_leaf=3), {"max_iter": [2, 9, 5]}),
+        (
+            ensemble.HistGradientBoostingRegressor(early_stopping=True, **STOPPING),
+            {"max_iter": [1, 2, 20, 30]},
+        ),
+        (ensemble.AdaBoostClassifier(random_state=0), SIZES),
+        (ensemble.AdaBoostRegressor(random_state=0), SIZES),
+        (ElasticNet(), {"alpha": [0.01, 1, 0, -1, 50], "l1_ratio": [0.2, 1]}),
+        (Lasso(selection="random", random_state=np.random.RandomState(0)), {"alpha": [0.1, 1]}),
+        (SVR(), {"kernel": ["linear", "poly"], "gamma": [0.1, -1, "auto"], "degree": [2, 3]}),
+    ],
+    ids=lambda value: type(value).__name__,
+)
+@pytest.mark.parametrize("params", [None, {"sample_weight": WEIGHTS}], ids=["plain", "weighted"])
+def test_derived_fits(model, grid, params):
+    def unweighted(y, guess):
+        return np.mean((y - guess) ** 2)
+
+    classify = hasattr(model, "predict_proba")
+    scoring = make_scorer(unweighted, response_method="predict_proba" if classify else "predict")
+    assert_each_candidate_same(model, grid, *(CLASSES if classify else NUMBERS), scoring, params)
+
+
+@pytest.mark.parametrize(
+    ("library", "name", "options"),
+    [
+        ("xgboost", "XGBClassifier", {"subsample": 0.6}),
+        ("xgboost", "XGBRegressor", {"colsample_bytree": 0.6, "num_parallel_tree": 2}),
+        ("xgboost", "XGBRegressor", {"booster": "dart", "rate_drop": 0.5}),
+        ("lightgbm", "LGBMClassifier", {"verbose": -1, "colsample_bytree": 0.6}),
+        ("lightgbm", "LGBMRegressor", {"verbose": -1, "subsample": 0.8, "subsample_freq": 1}),
+        ("lightgbm", "LGBMRegressor", {"verbose": -1, "boosting_type": "dart", "drop_rate": 0.9}),
+        ("lightgbm", "LGBMRegressor", {"verbose": -1, "num_iterations": 7}),
+    ],
+)
+def test_boosting_libraries(library, name, options):
+    model = getattr(pytest.importorskip(library), name)(n_jobs=1, random_state=0, **options)
+    data, scoring = (CLASSES, "neg_log_loss") if "Classifier" in name else (NUMBERS, None)
+    grid = {"m__n_estimators": [2, 9, 5], "m__learning_rate": [0.1, 0.5]}
+    assert_each_candidate_same(Pipeline([("m", model)]), grid, *data, scoring)
+
+
+class Doubler(TransformerMixin, BaseEstimator):
+    """Writes to its input."""
+
+    def __init__(self, column=0):
+        self.column = column
+
+    def fit(self, X, y=None):
+        return self
+
+    def transform(self, X):
+        (X.iloc if hasattr(X, "iloc") else X)[:, self.column] *= 2
+        return X
+
+
+class EverStronger(Lasso):
+    def fit(self, X, y):
+        return super().fit(X, y * self.alpha)
+
+
+class Shifted(Pipeline):
+    def predict(self, X):
+        return super().predict(X) + 5
+
+
+@pytest.mark.parametrize("form", [np.array, pd.DataFrame])
+def test_steps_that_write_to_their_input_spoil_nothing(form):
+    X, y = form(NUMBERS[0].copy()), NUMBERS[1]
+    model = make_pipeline(
+        Doubler(), StandardScaler(copy=False, with_std=False), Ridge(copy_X=False)
+    )
+    grid = {"doubler__column": [0, 1, 2], "ridge__alpha": [10, 100]}
+    assert_same(ms.GridSearchCV(model, grid, cv=2), X, y)
+    np.testing.assert_array_equal(X, NUMBERS[0])
+
+
+def test_views_with_gaps_keep_their_last_bits():
+    model = make_pipeline(FunctionTransformer(lambda X: X[:, ::2]), Ridge())
+    assert_each_candidate_same(model, {"ridge__alpha": [1, 2, 3]}, *NUMBERS)
+
+
+def test_subclasses_get_no_shortcut():
+    assert_each_candidate_same(EverStronger(), {"alpha": [0.5, 1, 2]}, *NUMBERS)
+    model = Shifted([("scale", StandardScaler()), ("m", Ridge())])
+    assert_each_candidate_same(model, {"m__alpha": [1, 2]}, *NUMBERS, "r2")
+
+
+def test_whole_models_and_steps_as_candidates():
+    model = Pipeline([("prepare", "passthrough"), ("model", Ridge())])
+    grid = [
+        {"prepare": [None, StandardScaler(), PCA(3)], "model": [Ridge(), Lasso()]},
+        {"model": [DecisionTreeRegressor(random_state=0)], "model__max_depth": [1, 3]},
+        {"prepare": [SVC(), "typo"]},
+        {"steps": [[("only", Lasso(5))]]},
+    ]
+    assert_each_candidate_same(model, grid, *NUMBERS)
+    assert_same(ms.GridSearchCV(model, grid, cv=2), *NUMBERS)
+
+
+def test_samplers_touch_only_training_rows():
+    model = SamplingPipeline([("a", StandardScaler()), ("b", "passthrough"), ("c", SVC())])
+    grid = {"b": [SMOTE(random_state=0), RandomUnderSampler(random_state=0)], "c__C": [0.1, 10]}
+    assert_same(ms.GridSearchCV(model, grid, cv=2, scoring="roc_auc"), *CLASSES)
+
+
+def test_text_with_named_classes():
+    X = [" ".join(f"w{i}{round(value)}" for i, value in enumerate(row)) for row in CLASSES[0]]
+    grid = {"tfidfvectorizer__ngram_range": [(1, 1), (1, 2)], "multinomialnb__alpha": [0.1, 1]}
+    search = ms.GridSearchCV(make_pipeline(TfidfVectorizer(), MultinomialNB()), grid, cv=2)
+    assert_same(search, X, [["no", "yes"][label] for label in CLASSES[1]])
+
+
+def test_mixed_frame_with_a_category_that_some_folds_never_see():
+    X = pd.DataFrame(NUMBERS[0]).add_prefix("x").assign(kind=[*"abc" * 29, *"abz"])
+    X.index = X.index[::-1]
+    encoders = [OneHotEncoder(), TargetEncoder(shuffle=False)]
+    columns = make_column_transformer((encoders[0], ["kind"]), remainder=StandardScaler())
+    grid = {"columntransformer__onehotencoder": encoders, "lasso__alpha": [0.1, 3]}
+    search = ms.GridSearchCV(make_pipeline(columns, Lasso()), grid, cv=2)
+    assert_same(search, X, pd.Series(NUMBERS[1], X.index))
+
+
+def test_sample_weights():
+    search = ms.GridSearchCV(Lasso(), {"alpha": [0.1, 3, 10]}, cv=2)
+    assert_same(search, *NUMBERS, params={"sample_weight": WEIGHTS})
+    model = make_pipeline(StandardScaler(), Lasso())
+    params = {"lasso__sample_weight": list(WEIGHTS), "standardscaler__sample_weight": WEIGHTS}
+    assert_same(ms.GridSearchCV(model, {"lasso__alpha": [0.1, 3]}, cv=2), *NUMBERS, params=params)
+
+
+def test_metadata_routing():
+    with config_context(enable_metadata_routing=True):
+        model = Ridge().set_fit_request(sample_weight=True).set_score_request(sample_weight=True)
+        search = ms.GridSearchCV(model, {"alpha": [0.1, 30]}, cv=2)
+        assert_same(search, *NUMBERS, params={"sample_weight": WEIGHTS})
+
+
+def test_precomputed_kernel():
+    X, y = CLASSES
+    assert_same(ms.GridSearchCV(SVC(kernel="precomputed"), {"C": [0.01, 1]}, cv=2), X @ X.T, y)
+
+
+def test_no_labels_and_several_labels():
+    model = make_pipeline(StandardScaler(), KMeans(n_init=1, random_state=0))
+    assert_same(ms.GridSearchCV(model, {"kmeans__n_clusters": [2, 3]}, cv=2), NUMBERS[0], None)
+    X, y = NUMBERS
+    assert_same(ms.GridSearchCV(Lasso(), {"alpha": [0.1, 3]}, cv=2), X, np.c_[y, -y])
+
+
+def test_leave_one_out_inside_and_outside():
+    search = ms.GridSearchCV(
+        Ridge(), {"alpha": [0.1, 30]}, cv=ms.LeaveOneOut(), scoring="neg_mean_squared_error"
+    )
+    assert_same(search, NUMBERS[0][:8], NUMBERS[1][:8], cv=ms.LeaveOneOut())
+
+
+def test_random_state_instances_restart_in_each_fold():
+    inner = ms.KFold(2, shuffle=True, random_state=np.random.RandomState(0))
+    space = {"alpha": stats.loguniform(0.01, 30)}
+    seed = np.random.RandomState(1)
+    assert_same(ms.RandomizedSearchCV(Lasso(), space, cv=inner, random_state=seed), *NUMBERS)
+
+
+def two_metrics(model, X, y):
+    return {"fit": model.score(X, y), "size": -np.abs(model.coef_).sum()}
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"scoring": ["r2", "neg_mean_absolute_error"], "refit": "neg_mean_absolute_error"},
+        {"scoring": {"a": "r2", "b": "neg_median_absolute_error"}, "refit": "b"},
+        {"scoring": ["r2", "explained_variance"], "refit": "r2", "error_score": "raise"},
+        {"scoring": two_metrics, "refit": "size"},
+        {"refit": lambda results: int(results["rank_test_score"].argmax())},
+    ],
+)
+def test_other_ways_to_choose(options):
+    assert_same(ms.GridSearchCV(Lasso(), {"alpha": [0.1, 3, 30]}, cv=2, **options), *NUMBERS)
+
+
+def test_an_outer_scorer_is_given_the_fitted_search():
+    search = ms.GridSearchCV(Lasso(), {"alpha": [0.1, 3]}, cv=2)
+    assert_same(search, *NUMBERS, scoring=lambda fitted, X, y: fitted.best_score_)
+
+
+def test_halving_search_and_plain_estimator():
+    assert_same(ms.HalvingGridSearchCV(Lasso(), {"alpha": [1, 3]}, cv=2, random_state=0), *NUMBERS)
+    assert assert_same(Ridge(), *NUMBERS).optimism == 0
+
+
+def test_worker_processes():
+    model = make_pipeline(FunctionTransformer(lambda X: X * 2), Lasso())
+    search = ms.GridSearchCV(model, {"lasso__alpha": [0.1, 3]}, cv=2)
+    assert_same(search, *NUMBERS, n_jobs=2)
+    one_split = ms.ShuffleSplit(1, random_state=0)
+    search = ms.GridSearchCV(Ridge(), {"alpha": [30, 1, 0.1]}, cv=one_split)
+    assert_same(search, *NUMBERS, cv=one_split, n_jobs=2)
+
+
+def test_ties_go_to_the_first_and_nan_comes_last():
+    assert winner(np.array([[np.nan, 0.5, 0.5, 0.1]])) == 1
+    assert winner(np.array([[np.nan, np.nan]])) == 0
+    assert winner(np.array([[9, -5], [np.nan, -5]])) == 1
