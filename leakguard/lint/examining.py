@@ -1,5 +1,6 @@
 """Examines files, in this process or in several, so that no file's failure costs another."""
 
+import atexit
 import gc
 import os
 from collections.abc import Iterator, Mapping, Sequence
@@ -65,7 +66,7 @@ def file_finding(code: str, path: Path, message: str) -> Finding:
 def _examine(task: Task) -> Result:
     # These load only now, since most runs find all they need in the cache.
     from leakguard.source.document import UnreadableError, read_document
-    from leakguard.source.scanning import try_python_tree
+    from leakguard.source.scanning import is_valid
 
     if task.path.is_dir():
         return Result((file_finding(UNREADABLE, task.path, "This folder cannot be listed."),))
@@ -73,7 +74,7 @@ def _examine(task: Task) -> Result:
         document = read_document(task.path, task.content)
     except UnreadableError as error:
         return Result((file_finding(UNREADABLE, task.path, f"Cannot read this file: {error}."),))
-    if not task.may_evaluate and all(try_python_tree(cell.code) for cell in document.cells):
+    if not task.may_evaluate and all(is_valid(cell.code) for cell in document.cells):
         return Result()
 
     from leakguard.lint.analysis import analyse
@@ -134,3 +135,4 @@ def _prepare_worker() -> None:
 def collect_rarely() -> None:
     """Syntax trees are large and free of cycles, so frequent collections walk them in vain."""
     gc.set_threshold(100_000, 10, 10)
+    atexit.register(gc.freeze)

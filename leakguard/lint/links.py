@@ -23,7 +23,7 @@ class Links:
         self._project = project
         self._asked = asked
         self._index = index
-        self._imported = cache(self._find_imported)
+        self.imported = cache(self._find_imported)
         self._resolved = cache(self._resolve)
         self._listed = cache(_names_in)
         self._folders_up = cache(self._find_folders_up)
@@ -57,9 +57,9 @@ class Links:
     @cached_property
     def _users(self) -> defaultdict[Path, list[Path]]:
         users = defaultdict(list)
-        for path in _reachable(self.files, self._imported):
+        for path in _reachable(self.files, self.imported):
             savers = (each for paths in self._suppliers.get(path, {}).values() for each in paths)
-            for used in {*self._imported(path), *savers}:
+            for used in {*self.imported(path), *savers}:
                 users[used].append(path)
         return users
 
@@ -82,7 +82,7 @@ class Links:
         """For each file that loads a table which another saves: the table, and who saves it."""
         # A path is often a constant, or an argument, in a module next door.
         views = {
-            path: [self._index[each] for each in (path, *self._imported(path))]
+            path: [self._index[each] for each in (path, *self.imported(path))]
             for path in self.files
         }
         savers = defaultdict(list)

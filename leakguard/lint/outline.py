@@ -9,7 +9,8 @@ from leakguard.source.scanning import statement_end
 
 # Generous on purpose: a file is analysed only if it, or one that it relies on, matches.
 _EVALUATES = re.compile(
-    r"(?<![a-z])(?:fit|train|predict|score|evaluat|cross_val|backward|cv\b)|Score|Train|Fit"
+    r"(?:fit|train|predict|score|evaluate|backward|gradient|lstsq)\w{0,40}+ ?\("
+    r"|\.(?:fit|cv)\b|sklearn|cross_val|SearchCV|Trainer"
 )
 _IMPORT = re.compile(r"import[ (](?<!\wimport.)")
 _IMPORT_STATEMENT = re.compile(
@@ -21,11 +22,12 @@ _TABLE_END = re.compile(
     |xlsx?|jsonl?|pt|mat|dta|orc)(?:\.(?:gz|bz2|xz|zip|zst))?(?=["'])""",
     re.VERBOSE,
 )
+# Wider than the tables' savers and loaders, which would take long to read. A test compares them.
 _SAVE = re.compile(
-    r"\.(?:to_(?:csv|parquet|pickle|feather|hdf|excel|json|stata|orc)|(?:write|sink)_[a-z]+"
+    r"(?:to_(?:csv|parquet|pickle|feather|hdf|excel|json|stata|orc)|(?:write|sink)_[a-z]+"
     r"|dump|save(?:z|z_compressed|txt|mat|_npz)?)\("
 )
-_LOAD = re.compile(r"\.(?:(?:read|scan)_[a-z]+|load(?:txt|mat|_npz)?|genfromtxt)\(")
+_LOAD = re.compile(r"(?:(?:read|scan)_[a-z_]+|load[a-z_]*|genfromtxt|fromfile|memmap)\(")
 _NUMPY_STEM = re.compile(r"""\.save(z?)\w*\(["'](?:[^"'\n]*/)?([\w-]+)["']""")
 
 

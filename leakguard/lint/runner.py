@@ -173,7 +173,9 @@ class _ProjectRun:
         return [(path, finding) for path, finding in kept if self._is_enabled(finding)]
 
     def _key(self, task: Task, dependencies: Iterable[Path]) -> str:
-        contents = [self.index[path].digest for path in (task.path, *dependencies)]
+        files = (task.path, *dependencies)
+        # A package that appears changes no file that was read, but adds to what they import.
+        contents = [(self.index[path].digest, len(self.links.imported(path))) for path in files]
         return digest_of([contents, task.root, task.declared, task.producers, task.may_evaluate])
 
     def _comments_on(self, finding: Finding) -> Iterator[tuple[Path, Comment]]:

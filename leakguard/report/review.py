@@ -4,13 +4,16 @@ from collections import Counter
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from leakguard.audits import Audit
 from leakguard.findings import SEVERITIES, Finding, Span
 from leakguard.lint.baseline import entry_of
 from leakguard.lint.cache import digest_of
 from leakguard.lint.project import repository_of
 from leakguard.source.listing import Listing
+
+if TYPE_CHECKING:
+    from leakguard.audits import Audit
 
 
 @dataclass(frozen=True)
@@ -26,7 +29,7 @@ class Review:
     hidden_notes: int = 0
     known: int = 0
     fail_on: str = "warning"
-    audits: tuple[Audit, ...] = ()
+    audits: tuple["Audit", ...] = ()
     listing: Listing = field(default_factory=Listing)
     folder: Path = field(default_factory=lambda: Path.cwd().resolve())
 

@@ -20,7 +20,11 @@ _AUTOMAGICS = (
 )
 _AUTOMAGIC = rf"(?:{_AUTOMAGICS}) +(?!(?:and|or|not|in|is|if|for)\b)(?:[\w~$]|\.*/|\.\.|--)"
 _LONE_AUTOMAGIC = re.compile(r"\s*(?:cd|ls|pwd|whos?)(?: +-\w.*)?\s*")
-_MAY_HAVE_MAGIC = re.compile(rf"^[ \t]*(?:[%!?]|{_AUTOMAGIC})|= *[%!]|\?[ \t]*$", re.MULTILINE)
+# Each starts with a fixed character, which makes the search of a long script quick.
+_SIGNS_OF_MAGIC = [
+    re.compile(sign)
+    for sign in (rf"\n[ \t]*+(?:[%!?]|{_AUTOMAGIC})", r"= *[%!]", r"\n[^#?\n]*+\?\??[ \t]*\n")
+]
 _REST = r"(?:\\\n|[^\n])*"
 _MAGIC = re.compile(
     rf"""(?P<indent>[ \t]*)
@@ -65,7 +69,7 @@ def translate_cell(text: str) -> Translation:
 
 def translate_lines(text: str) -> Translation:
     """Replace the magics that start a statement. A `%` within brackets or a string is Python's."""
-    if not _MAY_HAVE_MAGIC.search(text):
+    if not any(sign.search(f"\n{text}\n") for sign in _SIGNS_OF_MAGIC):
         return text, ()
     pieces, shell_rows, start, row = [], [], 0, 1
     while start <= len(text):

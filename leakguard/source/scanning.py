@@ -2,8 +2,13 @@
 
 import ast
 import re
+import symtable
 import warnings
+from collections.abc import Callable
 from functools import lru_cache
+from typing import TypeVar
+
+T = TypeVar("T")
 
 # libcst's parser recurses on the C stack, and dies at about 10,000 levels. Python stops at 3,000.
 MAX_DEPTH = 3_000
@@ -92,13 +97,7 @@ def _deep_branches(code: str) -> tuple[str, int] | None:
 
 def python_tree(code: str) -> ast.Module:
     """Parse with Python's own parser, quietly. Every failure is a SyntaxError."""
-    if problem := excess(code):
-        raise SyntaxError(problem[0])
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            return ast.parse(code)
-    except (ValueError, RecursionError, MemoryError) as error:
-        raise SyntaxError(str(error)) from error
+    return _guarded(ast.parse, code)
 
 
 def try_python_tree(code: str) -> ast.Module | None:
@@ -106,3 +105,22 @@ def try_python_tree(code: str) -> ast.Module | None:
         return python_tree(code)
     except SyntaxError:
         return None
+
+
+def is_valid(code: str) -> bool:
+    """Whether this Python takes the code. A symbol table costs half as much as a tree."""
+    try:
+        _guarded(lambda text: symtable.symtable(text, "", "exec"), code)
+    except SyntaxError:
+        return False
+    return True
+
+
+def _guarded(parse: Callable[[str], T], code: str) -> T:
+    if problem := excess(code):
+        raise SyntaxError(problem[0])
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return parse(code)
+    except (ValueError, RecursionError, MemoryError) as error:
+        raise SyntaxError(str(error)) from error

@@ -6,7 +6,7 @@ from itertools import pairwise
 
 from leakguard.source.cell import Cell
 from leakguard.source.magics import translate_cell, translate_lines
-from leakguard.source.scanning import try_python_tree
+from leakguard.source.scanning import is_valid, try_python_tree
 
 _MARKER = re.compile(r"^# ?(?:%%(?:\s|$)|In ?\[[ \d]*\]|COMMAND -{10}|<codecell>)", re.MULTILINE)
 _PROSE = re.compile(r"# ?%%.*\[(?:markdown|md|raw)\]")
@@ -23,7 +23,7 @@ def script_cells(text: str) -> list[Cell]:
     restored, folded = _restore_magics(text)
     code, shell_rows = translate_lines(restored)
     marked = [match.start() for match in _MARKER.finditer(restored)]
-    is_broken = bool(marked) and not try_python_tree(code)
+    is_broken = bool(marked) and not is_valid(code)
     if not folded and not is_broken:
         return [Cell(None, text, code, shell_rows)]
     written, lines = text.split("\n"), restored.split("\n")

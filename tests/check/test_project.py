@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -22,7 +23,9 @@ from check.projects import (
     write,
 )
 
+from leakguard.knowledge import TABLES
 from leakguard.lint import analysis, index
+from leakguard.lint.outline import outline
 from leakguard.lint.runner import file_findings
 
 PRODUCER = """\
@@ -101,6 +104,13 @@ def test_a_table_links_the_file_that_saves_it_to_the_file_that_loads_it(asked, p
     assert found(asked) == ["prepare.py:LG102"]
 
 
+def test_the_index_knows_every_saver_and_loader_of_the_tables():
+    tables = [tomllib.loads(each.read_text(encoding="utf-8")) for each in TABLES.glob("*.toml")]
+    for role, field in ("saver", "saves"), ("loader", "loads"):
+        for name in (name for each in tables for name in each.get("roles", {}).get(role, [])):
+            assert getattr(outline("", {None: f"a.{name}('t.csv')"}), field) == ("t.csv",), name
+
+
 def test_one_cause_is_one_finding_with_the_path_of_each_caller():
     write({"helper.py": LEAKY_HELPER, "a.py": CALLER, "b.py": CALLER})
     (record,) = records()
@@ -135,13 +145,14 @@ def test_the_cache_gives_the_same_result_with_no_analysis(analysed):
         ({"train.py": SCALED.replace("X = St", "Z = St")}, {"train.py": SCALED}),
         ({"train.py": CALLER, "helper.py": HARMLESS_HELPER}, {"helper.py": LEAKY_HELPER}),
         ({"train.py": CALLER}, {"helper.py": LEAKY_HELPER}),
+        ({"train.py": CALLER.replace("helper", "lib.steps")}, {"lib/steps.py": LEAKY_HELPER}),
         ({"train.py": CLEAN}, {"prepare.py": PRODUCER}),
         (
             {"train.py": CLEAN},
             {"pyproject.toml": "[tool.leakguard]\nunavailable-columns = ['rise']"},
         ),
     ],
-    ids=["same size", "helper", "new helper", "new producer", "settings"],
+    ids=["same size", "helper", "new helper", "new package", "new producer", "settings"],
 )
 @pytest.mark.parametrize("settled_ns", [index._SETTLED_NS, 0], ids=["fresh", "settled"])
 def test_the_cache_follows_all_that_a_result_depends_on(before, after, settled_ns, monkeypatch):
