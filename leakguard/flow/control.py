@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from enum import Enum, auto
+from functools import partial
 from typing import TYPE_CHECKING
 
 import libcst as cst
@@ -21,8 +22,20 @@ from leakguard.flow.events import (
 )
 from leakguard.flow.library import containers, scores
 from leakguard.flow.library.operators import truth
+from leakguard.flow.rows import Step
 from leakguard.flow.state import Write
-from leakguard.flow.values import Const, Data, Form, Items, Scope, Value, marked, marks_of
+from leakguard.flow.values import (
+    Const,
+    Data,
+    Form,
+    Items,
+    Scope,
+    Value,
+    all_marks,
+    as_data,
+    marked,
+    marks_of,
+)
 
 if TYPE_CHECKING:
     from leakguard.flow.interpreter import Interpreter
@@ -61,6 +74,7 @@ def _depending_on(run: Interpreter, marks: Marks) -> Iterator[None]:
 def if_statement(run: Interpreter, node: cst.If) -> Exit | None:
     arms: list[Arm] = []
     marks = NO_MARKS
+    passed: list[Step] = []
     tentative: list[Choose] = []
     link: cst.If | cst.Else | None = node
     while isinstance(link, cst.If):
@@ -70,15 +84,22 @@ def if_statement(run: Interpreter, node: cst.If) -> Exit | None:
             chosen = choice_in(run, link.test, test)
             tentative += among(chosen, Choose) if isinstance(test, Data) and not test.text else []
             marks |= chosen or only(marks_of(test), Choose, Learn, Evaluate)
+        selects = test.selects if isinstance(test, Data) else ()
         if known is not False:
-            arms.append(lambda body=link.body: run.execute(body))  # type: ignore[misc]
+            arms.append(partial(_run_filtered, run, link.body, (*passed, *selects)))
+        passed += [step.opposite() for step in selects if len(selects) == 1]
         if known:
             break
         link = link.orelse
     else:
-        arms.append(lambda: run.execute(link.body) if link else None)
+        arms.append(partial(_run_filtered, run, link.body if link else None, passed))
     with _depending_on(run, marks):
         return branch(run, arms, tentative)
+
+
+def _run_filtered(run: Interpreter, body: cst.CSTNode | None, steps: Sequence[Step]) -> Exit | None:
+    with run.filtering(steps):
+        return run.execute(body) if body else None
 
 
 def _may_change(run: Interpreter, node: cst.If) -> bool:
@@ -167,7 +188,7 @@ def _rounds(
             yield from [marked(item, only(marks, Choose)) for item in items.items]
         if items.rest:
             with run.looping():
-                yield marked(items.rest, marks)
+                yield items.rest.copy(marks) if isinstance(items.rest, Data) else items.rest
         run.rounds = outer
     else:
         with run.looping():
@@ -205,7 +226,8 @@ def comprehend(
         if False in outcomes:
             continue
         sure = is_sure and None not in outcomes
-        with _depending_on(run, only(marks_of(Items(tests)), Learn, Choose)):
+        steps = [step for test in tests for step in as_data(test).selects]
+        with _depending_on(run, only(all_marks(tests), Learn, Choose)), run.filtering(steps):
             if node.inner_for_in:
                 comprehend(run, node.inner_for_in, add, sure)
             else:

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import libcst as cst
 
 from leakguard.flow import names
-from leakguard.flow.events import Augment, Choose, only
-from leakguard.flow.expressions import spelling
+from leakguard.flow.events import Augment, Choose, Fit, Predict, among, only
 from leakguard.flow.library import dispatch
+from leakguard.flow.names import spelling
 from leakguard.flow.state import Call
 from leakguard.flow.values import (
     NONE,
@@ -28,13 +29,12 @@ from leakguard.flow.values import (
     all_marks,
     as_data,
     join_all,
+    marks_of,
     rank,
 )
 
 if TYPE_CHECKING:
     from leakguard.flow.interpreter import Interpreter
-
-_NETWORK_BASES = ("Module", "Model", "LightningModule", "Sequential")
 
 
 def function(run: Interpreter, node: cst.FunctionDef) -> None:
@@ -75,9 +75,8 @@ def _fields(node: cst.ClassDef) -> list[str]:
 
 def instantiate(run: Interpreter, of: Class, call: Call) -> Instance:
     base = Data(marks=only(all_marks(call.operands), Choose, Augment), loops=run.loops)
-    instance = Instance(of, {}, base)
-    is_network = of.find("forward") or any(name in _NETWORK_BASES for name in of.external)
-    if is_network:
+    instance = of.last_instance = Instance(of, {}, base)
+    if of.is_network:
         base.estimator = Estimator("network", of.name, run.loops)
     initialiser = of.find("__init__")
     if initialiser is None:
@@ -91,6 +90,20 @@ def instantiate(run: Interpreter, of: Class, call: Call) -> Instance:
     if of.find("__getitem__") and rank(as_data(instance)) < 3:
         base.rows = as_data(dispatch.unknown_call(call)).rows
     return instance
+
+
+def call_model_method(run: Interpreter, model: Instance, method: Value, call: Call) -> Value:
+    """A model written from scratch trains and predicts, though it calls nothing that does."""
+    before, modelled = len(run.events), replace(call, args=list(call.args))
+    result = run.invoke(method, call)
+    is_fitted = model.base.estimator is not None and bool(model.base.estimator.fits)
+    if call.name == "fit" or (call.name == "train" and len(modelled.args) > 1):
+        if not any(isinstance(event, Fit) for event in run.events[before:]):
+            modelled.name = "fit"
+            dispatch.call_method(model, modelled)
+    elif call.name.startswith("predict") and is_fitted and not among(marks_of(result), Predict):
+        return dispatch.call_method(model, modelled)
+    return result
 
 
 def bind(value: Value, receiver: Instance | Class) -> Value:

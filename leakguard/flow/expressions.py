@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 import libcst as cst
 
-from leakguard.flow import control
+from leakguard.flow import control, names
 from leakguard.flow.events import Evaluate, among
-from leakguard.flow.library import containers, operators, stacking
+from leakguard.flow.library import containers, indexing, operators, scores, stacking
 from leakguard.flow.library.derive import derive
 from leakguard.flow.library.indexing import Key
 from leakguard.flow.state import Call
@@ -27,6 +27,7 @@ from leakguard.flow.values import (
     Table,
     Value,
     all_marks,
+    as_data,
     join,
     marked,
     marks_of,
@@ -80,23 +81,6 @@ def _attribute(run: Interpreter, node: cst.Attribute) -> Value:
     return run.attribute(run.evaluate(node.value), node.attr.value, node)
 
 
-def spelling(node: cst.CSTNode) -> str:
-    """The name that an expression ends in."""
-    if isinstance(node, cst.Name):
-        return node.value
-    if isinstance(node, cst.Attribute):
-        return node.attr.value
-    if isinstance(node, cst.Subscript) and isinstance(index := node.slice[0].slice, cst.Index):
-        return (
-            index.value.raw_value
-            if isinstance(index.value, cst.SimpleString)
-            else spelling(node.value)
-        )
-    if isinstance(node, (cst.Tuple, cst.List)) and node.elements:
-        return spelling(node.elements[0].value)
-    return ""
-
-
 def subscript(run: Interpreter, node: cst.Subscript) -> tuple[Value, Key]:
     """What is subscripted, and with what."""
     target, accessor = node.value, ""
@@ -105,7 +89,7 @@ def subscript(run: Interpreter, node: cst.Subscript) -> tuple[Value, Key]:
     value = run.evaluate(target)
     parts = [_index(run, element.slice) for element in node.slice]
     first = node.slice[0].slice
-    name = spelling(first.value) if isinstance(first, cst.Index) else ""
+    name = names.spelling(first.value) if isinstance(first, cst.Index) else ""
     return value, Key(run.site(node), parts, accessor, name)
 
 
@@ -127,7 +111,7 @@ def call(run: Interpreter, node: cst.Call, targets: tuple[str, ...] = ()) -> Val
     function = node.func
     is_method = type(function) is cst.Attribute
     callee = run.evaluate(function.value if isinstance(function, cst.Attribute) else function)
-    made = Call(run, run.site(node), spelling(function), [], targets=targets)
+    made = Call(run, run.site(node), names.spelling(function), [], targets=targets)
     for arg in node.args:
         value = run.evaluate(arg.value)
         if arg.keyword:
@@ -160,6 +144,8 @@ def _binary(run: Interpreter, node: cst.BinaryOperation) -> Value:
 def _boolean(run: Interpreter, node: cst.BooleanOperation) -> Value:
     left, right = run.evaluate(node.left), run.evaluate(node.right)
     settles = isinstance(node.operator, cst.Or)
+    if not settles and scores.compares_with_truth([left, right]):
+        return scores.score(run, run.site(node), [left, right])
     ranked = [v for v in (left, right) if isinstance(v, Data) and v.form is Form.RANKED]
     if ranked:
         return ranked[0]
@@ -192,9 +178,7 @@ def _comparison(run: Interpreter, node: cst.Comparison) -> Value:
     if isinstance(result, Data) and "Than" in op and among(result.marks, Evaluate):
         if not any(isinstance(side, cst.BaseNumber) for side in (node.left, first.comparator)):
             result.form = Form.RANKED
-            result.text = (
-                "rivals" if all(among(marks_of(v), Evaluate) for v in (left, right)) else ""
-            )
+            result.text = "rivals" if scores.are_rivals(left, right) else ""
     return result
 
 
@@ -203,7 +187,9 @@ def _conditional(run: Interpreter, node: cst.IfExp) -> Value:
     if (known := operators.truth(test)) is not None:
         return run.evaluate(node.body if known else node.orelse)
     value = join(run.evaluate(node.body), run.evaluate(node.orelse))
-    return marked(value, control.choice_in(run, node.test, test))
+    if as_data(test).text or among(marks_of(value), Evaluate):
+        return marked(value, control.choice_in(run, node.test, test))
+    return value
 
 
 def _sequence(run: Interpreter, node: cst.List | cst.Tuple | cst.Set) -> Value:
@@ -238,7 +224,10 @@ def _comprehension(run: Interpreter, node: cst.BaseSimpleComp) -> Value:
     site = run.site(node)
 
     def add(is_sure: bool) -> None:
-        stacking.append(run, site, result, run.evaluate(node.elt), many=not is_sure)
+        value = run.evaluate(node.elt)
+        if not is_sure and indexing.is_other_column(value):
+            value = Data()
+        stacking.append(run, site, result, value, many=not is_sure)
 
     control.comprehend(run, node.for_in, add)
     return result

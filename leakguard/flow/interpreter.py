@@ -235,9 +235,10 @@ class Interpreter(State):
     def invoke_method(self, receiver: Value, call: Call) -> Value:
         if isinstance(receiver, (External, Module)):
             return self.invoke(self.attribute(receiver, call.name), call)
-        role = receiver.base.estimator if isinstance(receiver, Instance) else None
-        is_modelled = role and (call.name == "forward" or role.role != "network")
+        is_modelled = call.name == "forward" and isinstance(receiver, Instance)
         if not is_modelled and (method := self._own_attribute(receiver, call.name)):
+            if isinstance(receiver, Instance) and receiver.of.find("predict"):
+                return definitions.call_model_method(self, receiver, method, call)
             return self.invoke(method, call)
         if isinstance(receiver, Super):
             return (
@@ -269,7 +270,7 @@ class Interpreter(State):
             if isinstance(callee, Class):
                 return definitions.instantiate(self, callee, call)
             return self._follow(callee, call)
-        if isinstance(callee, Instance) and not callee.base.estimator:
+        if isinstance(callee, Instance) and not callee.of.is_network:
             if isinstance(method := callee.of.find("__call__"), Function):
                 return self.invoke(Partial(method, [callee]), call)
         return dispatch.call_object(callee, call)
@@ -298,20 +299,18 @@ class Interpreter(State):
         return any(f.unit.path == path and f.node not in self.called for f in functions)
 
     def run_unused(self, defined: Function | Class) -> None:
-        """Call a function, or the methods of a class in turn, with unknown arguments."""
+        """Call a function, or the unused methods of a class in turn, with unknown arguments."""
         self._calls.clear()
         if isinstance(defined, Function):
             self._run_with_unknowns(defined, [])
-        elif not any(method.node in self.called for method in _methods(defined)):
-            instance = Instance(defined, {}, Data())
-            initialiser = defined.find("__init__")
-            methods = [initialiser] if isinstance(initialiser, Function) else []
-            for method in methods + [m for m in _methods(defined) if m is not initialiser]:
-                if method.node not in self.called or method is initialiser:
-                    bound = definitions.bind(method, instance)
-                    self._run_with_unknowns(
-                        method, bound.args if isinstance(bound, Partial) else []
-                    )
+            return
+        instance = defined.last_instance or Instance(defined, {}, Data())
+        if not defined.last_instance and isinstance(first := defined.find("__init__"), Function):
+            self._run_with_unknowns(first, [instance])
+        for method in _methods(defined):
+            if method.node not in self.called:
+                bound = definitions.bind(method, instance)
+                self._run_with_unknowns(method, bound.args if isinstance(bound, Partial) else [])
 
     def _run_with_unknowns(self, function: Function, args: list[Value]) -> None:
         site = Site(function.unit, function.node)
@@ -323,4 +322,6 @@ class Interpreter(State):
 
 
 def _methods(of: Class) -> list[Function]:
-    return [value for value in of.attributes.values() if isinstance(value, Function)]
+    """The methods that may hold an experiment."""
+    functions = (value for value in of.attributes.values() if isinstance(value, Function))
+    return [f for f in functions if not f.name.startswith("__") and f.name != "forward"]

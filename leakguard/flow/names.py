@@ -3,6 +3,8 @@
 import re
 from functools import lru_cache
 
+import libcst as cst
+
 TRAIN, VALIDATION, TEST = "train", "validation", "test"
 
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
@@ -21,6 +23,7 @@ _POSITIONS = frozenset("idx idxs index indexes indices ind inds ix ids mask rows
 _COLUMNS = frozenset("col cols column columns feature features feat feats channel channels".split())
 _LABELS = frozenset("y label labels target targets class outcome".split())
 _NETWORKS = frozenset("model net network classifier clf cnn rnn lstm mlp gnn module".split())
+_SCORES = frozenset("acc accuracy loss cost error auc score scores evaluate eval metrics".split())
 _SUBJECTS = frozenset("patient subject participant speaker".split())
 _AUGMENTING = re.compile(r"augment|(^|_)aug($|_)|flip|jitter|add_?\w*noise|mixup|time_?warp", re.I)
 _RESAMPLING = re.compile(r"smote|adasyn|(over|under)_?sampl", re.I)
@@ -96,3 +99,24 @@ def is_resampling(name: str) -> bool:
 def role_of_class(name: str) -> str | None:
     """The role of a class that is in no table."""
     return next((role for pattern, role in _KINDS if pattern.search(name)), None)
+
+
+def spelling(node: cst.CSTNode) -> str:
+    """The name that an expression ends in."""
+    if isinstance(node, cst.Name):
+        return node.value
+    if isinstance(node, cst.Attribute):
+        return node.attr.value
+    if isinstance(node, cst.Subscript) and isinstance(index := node.slice[0].slice, cst.Index):
+        return (
+            index.value.raw_value
+            if isinstance(index.value, cst.SimpleString)
+            else spelling(node.value)
+        )
+    if isinstance(node, (cst.Tuple, cst.List)) and node.elements:
+        return spelling(node.elements[0].value)
+    return ""
+
+
+def is_score(name: str) -> bool:
+    return not _SCORES.isdisjoint(words(name))

@@ -31,6 +31,8 @@ class State(ABC):
         self.loops: tuple[Loop, ...] = ()
         self.conditions: Marks = NO_MARKS
         self.checkpoints: Marks = NO_MARKS
+        self.filters: tuple[tuple[int, Step], ...] = ()
+        self.graph = Data(loops=())
         self._journal: list[Write] | None = None
 
     @abstractmethod
@@ -90,6 +92,16 @@ class State(ABC):
             yield loop
         finally:
             self.loops = outer
+
+    @contextmanager
+    def filtering(self, steps: Sequence[Step]) -> Iterator[None]:
+        """Run code that only the rows which pass some tests reach."""
+        outer = self.filters
+        self.filters = (*outer, *((len(self.loops), step) for step in steps))
+        try:
+            yield
+        finally:
+            self.filters = outer
 
     @property
     def in_branch(self) -> bool:
@@ -192,7 +204,11 @@ def overwrite(target: Data, data: Data) -> None:
     """Change a table in place. A column that was read from a frame writes through to it."""
     target.rows, target.columns, target.marks = data.rows, data.columns, data.marks
     frame, name = target.about, data.columns.only
-    if frame is not None and name and frame.rows == target.rows:
+    if frame is None or frame.rows != target.rows:
+        return
+    if not name:
+        frame.marks |= data.marks
+    else:
         column = data.columns.named[name]
         column = column._replace(marks=column.marks | (data.marks - frame.marks))
         frame.columns = frame.columns.assign({name: column})

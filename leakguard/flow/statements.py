@@ -97,7 +97,7 @@ def _starred_before(target: cst.Tuple | cst.List, position: int) -> bool:
 
 
 def _spellings(target: cst.Tuple | cst.List) -> tuple[str, ...]:
-    return tuple(expressions.spelling(element.value) for element in target.elements)
+    return tuple(names.spelling(element.value) for element in target.elements)
 
 
 def _set_attribute(run: Interpreter, owner: Value, target: cst.Attribute, value: Value) -> None:

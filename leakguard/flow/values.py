@@ -16,6 +16,7 @@ from leakguard.flow.rows import By, Loop, Rows, Step, either
 
 MAX_ITEMS = 200
 MAX_NESTING = 4
+_NETWORK_BASES = frozenset(["Module", "Model", "LightningModule", "Sequential"])
 
 new_symbol = count(1).__next__
 
@@ -43,6 +44,7 @@ class Form(Enum):
     EXPRESSION = auto()  # a polars expression
     BUNCH = auto()
     PLOT = auto()
+    TRAINING_STEP = auto()  # of a TensorFlow 1 graph
 
 
 @dataclass(eq=False, slots=True)
@@ -192,6 +194,11 @@ class Class(Value):
     fields: list[str]
     lineage: list[Class]
     external: list[str]
+    last_instance: Instance | None = None
+
+    @property
+    def is_network(self) -> bool:
+        return bool(self.find("forward")) or not _NETWORK_BASES.isdisjoint(self.external)
 
     def find(self, name: str, inherited: bool = False) -> Value | None:
         classes = self.lineage if inherited else [self, *self.lineage]

@@ -212,6 +212,9 @@ def _remove(call: Call, items: Items) -> Value:
         item for item in items.items if constant(item) not in gone or constant(item) is ...
     ]
     result.marks |= only(marks_of(given) | call.state.conditions, Learn, Choose)
+    if isinstance(items.rest, Data) and items.rest.form is Form.OTHER_COLUMN:
+        result.rest = items.rest.copy()
+        result.rest.columns = items.rest.columns.drop(map(str, gone))
     if ... in gone:
         result.items, result.rest = [], join_rest(Data(), *result.members())
     return result
@@ -357,9 +360,20 @@ def _map(call: Call) -> Value:
     result = Items([], depth=len(call.state.loops))
     with call.state.looping():
         members = [element(call.state, call.site, arg) for arg in call.args[1:]]
+        if call.name == "starmap" and isinstance(members[0], Items):
+            members = members[0].items
         made = call.state.invoke(call.arg(0) or Data(), call.onward("map", *members))
         append(call.state, call.site, result, made)
     return result
+
+
+def run_in_pool(call: Call) -> Value:
+    """A function that a pool of workers, or a thread, is given to call."""
+    function, given = call.args[:2]
+    if call.name in ("submit", "apply_async"):
+        args = given.items if call.name != "submit" and isinstance(given, Items) else call.args[1:]
+        return call.state.invoke(function, call.onward(call.name, *args))
+    return _map(call)
 
 
 def _same(call: Call) -> Value:

@@ -12,6 +12,8 @@ from leakguard.flow.events import (
     Evaluate,
     Learn,
     Learner,
+    Predict,
+    among,
     only,
 )
 from leakguard.flow.library import (
@@ -28,11 +30,13 @@ from leakguard.flow.library import (
 )
 from leakguard.flow.library.derive import derive
 from leakguard.flow.library.indexing import Key
+from leakguard.flow.library.training import estimator_of
 from leakguard.flow.state import Call
 from leakguard.flow.values import (
     Const,
     Data,
     Form,
+    Function,
     Instance,
     Items,
     Partial,
@@ -60,6 +64,7 @@ _SIZES = (
     "columns",
     "index",
 )
+_POOL_METHODS = ("map", "imap", "imap_unordered", "starmap", "submit", "apply_async")
 _ESTIMATORS = (
     *estimators.TRANSFORMERS, *splitting.SPLITTERS, "composite", "model", "detector", "search",
     "sampler", "network", "stopper", "checkpoint", "generator", "unsupervised",
@@ -88,6 +93,9 @@ def call_function(dotted: str, call: Call) -> Value:
         return Partial(call.args[0], call.args[1:], call.kwargs)
     if dotted == "leakguard.getitem" and len(call.args) > 1:
         return containers.get_item(call.state, call.args[0], Key(call.site, call.args[1:2]))
+    if name in ("Thread", "Process") and (target := call.arg(None, "target")):
+        call.name, call.args = "apply_async", [target, call.arg(None, "args") or Items([])]
+        return containers.run_in_pool(call)
     if name == "delayed" and call.args:
         return call.args[0]
     role = declared_role(call.state.declared, dotted, name) or _role(package, name)
@@ -147,6 +155,20 @@ def call_method(receiver: Value, call: Call) -> Value:
         return estimators.METHODS[name](call)
     if data.estimator or isinstance(receiver, Instance):
         return _other_estimator_method(receiver, call)
+    if name in ("minimize", "apply_gradients"):
+        estimator_of(call.state, call.state.graph, "network").loops = call.state.loops
+        return Data(form=Form.TRAINING_STEP)
+    if data.form is Form.PLOT:
+        return _plot(call)
+    if "feed_dict" in call.kwargs or (name == "run" and isinstance(call.arg(2), Table)):
+        return training.run_graph(call)
+    if (
+        name in _POOL_METHODS
+        and isinstance(call.arg(1), (Function, Partial))
+        and len(call.args) > 2
+    ):
+        call.args = call.args[1:]
+        return containers.run_in_pool(call)
     if data.form is Form.NOISE and (role := knowledge.role("numpy", name)):
         call.args, call.is_method = call.args[1:], False
         return by_role(role, call) or Data()
@@ -203,9 +225,9 @@ def _other_estimator_method(receiver: Value, call: Call) -> Value:
         call.args = call.args[1:]
         return call_object(receiver, call)
     if call.name == "add":
-        training.estimator_of(call.state, receiver).settings |= only(
-            all_marks(call.args[1:]), Choose
-        )
+        network = training.estimator_of(call.state, receiver)
+        network.settings |= only(all_marks(call.args[1:]), Choose)
+        network.learnt |= estimators.adapted_layers(call.args[1:])
     return unknown_call(call)
 
 
@@ -244,6 +266,8 @@ def unknown_call(call: Call) -> Value:
         scored = scores.score(state, call.site, operands)
         if call.package not in _ARRAY_PACKAGES:
             return scored
+    if names.is_score(call.name) and (judged := _judged(call)):
+        return judged
     if (paired := _paired(call, operands)) is not None:
         return paired
     data = derive(operands, led=call.is_method)
@@ -260,6 +284,14 @@ def unknown_call(call: Call) -> Value:
         data.form = Form.NOISE
     data.loops, data.text = state.loops, "Parallel" if call.name == "Parallel" else ""
     return augmented(call, data)
+
+
+def _judged(call: Call) -> Data | None:
+    """`evaluate(model, X_test, y_test)`, from a module that is out of sight."""
+    tables = list(map(as_data, call.operands))
+    models = [table for table in tables if table.estimator and table.estimator.fits]
+    features = [table for table in tables if rank(table) >= 3]
+    return training.evaluate(call, models[0], features[0]) if models and features else None
 
 
 def augmented(call: Call, data: Data) -> Data:
@@ -306,10 +338,14 @@ def _paired(call: Call, operands: list[Value]) -> Value | None:
 
 
 def _plot(call: Call) -> Value:
+    """Plotting predictions beside the truth, or for a part that was split off, judges them."""
     if call.name in _CAPTIONS:
         scores.show(call.state, call.site, call.operands)
-    elif scores.compares_with_truth(call.operands):
-        scores.score(call.state, call.site, call.operands)
+    elif predictions := among(all_marks(call.operands), Predict):
+        rows = predictions[-1].rows
+        split_off = rows.is_divided and len(rows.sources()) == 1 and call.name == "plot"
+        if split_off or scores.compares_with_truth(call.operands):
+            scores.score(call.state, call.site, call.operands)
     return Data(form=Form.PLOT)
 
 

@@ -56,17 +56,26 @@ def construct(call: Call, role: str) -> Data:
         estimator.settings |= {Augment(call.site, call.name, on_read=True)}
     if constant(options.get("prefit")) is True and steps:
         estimator.learnt = _learnt_by(call.state, estimator_of(call.state, steps[0]))
+    if role == "network":
+        estimator.learnt = adapted_layers(call.operands)
     data = Data(estimator=estimator)
     if role in splitting.SPLITTERS and call.arg(None, "random_state"):
         data.symbol = hash((call.name, *map(symbol_of, call.operands)))
     return data
 
 
+def adapted_layers(layers: list[Value]) -> Marks:
+    """What the preprocessing layers of a network have learnt."""
+    return frozenset(e for e in among(all_marks(layers), Learn) if e.learner is Learner.TRANSFORMER)
+
+
 def _refined(role: str, options: dict[str, Value]) -> str:
     """Some settings leave a transformer nothing to learn."""
     if role == "tokenizer":
         capped = any(
-            constant(options[n]) is not None for n in ("num_words", "max_tokens") if n in options
+            constant(options[n]) is not None
+            for n in ("num_words", "nb_words", "max_tokens")
+            if n in options
         )
         return "transformer" if capped else "encoder"
     fixed = constant(options.get("strategy")) == "constant" or "vocabulary" in options

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from leakguard.flow import names
 from leakguard.flow.columns import Column, Columns, loaded, single
 from leakguard.flow.events import Choose, Evaluate, Learn, Site, among, only, without
-from leakguard.flow.library import indexing, operators, stacking, statistics
+from leakguard.flow.library import indexing, operators, scores, stacking, statistics
 from leakguard.flow.library.derive import column_names, derive
 from leakguard.flow.library.indexing import Key
 from leakguard.flow.library.scores import best_of
@@ -58,6 +58,8 @@ def attribute(state: State, site: Site, data: Data, name: str) -> Value:
         return (
             Data(None, data.columns.vague(), data.marks) if data.rows and data.rows.firm else data
         )
+    if data.columns.only is not None:
+        return derive([data])
     if data.rows and (data.rows.firm or data.rows.parts[0].steps):
         result = indexing.column(state, data, name, site).copy()
         result.symbol = symbol
@@ -93,6 +95,8 @@ def keeps_columns(call: Call) -> Value:
     """A conversion, which changes neither rows nor columns."""
     first = call.arg(0, "data", "object")
     if isinstance(first, Table):
+        if scores.compares_with_truth(first.members()):  # They are set side by side to be read.
+            scores.score(call.state, call.site, first.members())
         return _from_dict(first)
     if isinstance(first, Items) and not first.collected:
         if not any(as_data(member).rows for member in first.members()):
@@ -102,6 +106,8 @@ def keeps_columns(call: Call) -> Value:
         return Data() if first is None else first
     result = data.copy()
     result.about = data.about if data.form is Form.LENGTH else None
+    if result.rows is None and result.form is Form.PLAIN and not call.is_method:
+        result.rows = None if among(result.marks, Evaluate) else call.state.unknown().rows
     if call.name == "DataFrame" and (given := call.arg(2, "columns")):
         result.columns = _renamed_to(data.columns, given)
     if call.name == "reset_index" and data.form is Form.SUMMARY:

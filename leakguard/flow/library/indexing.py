@@ -176,10 +176,12 @@ def pick_columns(state: State, data: Data, key: Value, site: Site) -> Data:
         columns = data.columns.select(found, site)
     elif isinstance(key, Items) and is_other_column(key.rest) and complete_but_for_rest(key):
         gone = [name for name in known_columns(data) if name not in found]
-        columns = data.columns.drop(gone, site)
+        columns = data.columns.drop([*gone, *as_data(key.rest).columns.dropped], site)
     else:
         columns = data.columns.vague()
-    return _in_form_of(data, data.with_columns(columns, marks))
+    result = data.with_columns(columns, marks)
+    result.about = data
+    return _in_form_of(data, result)
 
 
 def picking(key: Value | None) -> Marks:

@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import Any
 
 from leakguard.flow.events import Augment, Learn, Site, only
-from leakguard.flow.library.derive import derive, names_in
+from leakguard.flow.library.derive import column_names, derive, names_in
 from leakguard.flow.library.scores import compares_with_truth, score
 from leakguard.flow.library.stacking import copied, stack
 from leakguard.flow.rows import By, Cut, Step
@@ -55,7 +55,7 @@ def binary(state: State, site: Site, op: str, left: Value, right: Value) -> Valu
         return _fold(op, left, right)
     if isinstance(left, Items) and (result := _on_lists(site, op, left, right)):
         return result
-    if op == "Subtract" and compares_with_truth([left, right]):
+    if op in ("Subtract", "BitAnd") and compares_with_truth([left, right]):
         return score(state, site, [left, right])
     data = derive([left, right], keeps_columns=True)
     data.symbol = hash((op, symbol_of(left), symbol_of(right)))
@@ -129,6 +129,11 @@ def join_rest(*values: Value | None) -> Value | None:
 
 
 def compare(state: State, site: Site, op: str, left: Value, right: Value) -> Value:
+    if isinstance(left, Data) and left.form is Form.OTHER_COLUMN:
+        excluded, complete = column_names(right)
+        if complete and op in ("In", "NotIn", "Equal", "NotEqual"):
+            left.columns = left.columns.drop(excluded)
+            return Const(op.startswith("Not"))
     if (known := _decide(op, left, right)) is not None:
         return Const(known)
     if op in ("Equal", "NotEqual") and compares_with_truth([left, right]):

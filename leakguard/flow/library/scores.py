@@ -9,11 +9,13 @@ from leakguard.flow.events import (
     Choose,
     Chooser,
     Evaluate,
+    Learn,
     Marks,
     Predict,
     Scoring,
     Show,
     Site,
+    Window,
     among,
     only,
     without,
@@ -21,7 +23,17 @@ from leakguard.flow.events import (
 from leakguard.flow.library.derive import derive
 from leakguard.flow.rows import By, Rows, contains
 from leakguard.flow.state import Call, State
-from leakguard.flow.values import Const, Data, Form, Value, all_marks, as_data, marks_of
+from leakguard.flow.values import (
+    Const,
+    Data,
+    Estimator,
+    Form,
+    Value,
+    all_marks,
+    as_data,
+    marks_of,
+    rank,
+)
 
 MAX_PREDICTIONS = 16
 _CURVES = ("roc_curve", "precision_recall_curve")
@@ -50,11 +62,28 @@ def _scored_rows(predicted: Rows, kept: Rows | None) -> Rows:
     """Predictions for all rows may be cut down to some before they are scored."""
     if kept is None or not contains(predicted, kept):
         return predicted
-    return kept.without(s for s in kept.steps() if s.cut.by in (By.ITEM, By.COPY))
+    return kept.without(
+        s
+        for s in kept.steps()
+        if s.cut.by is By.ITEM or (s.cut.by is By.COPY and s not in predicted.steps())
+    )
 
 
 def metric(call: Call) -> Value:
-    return score(call.state, call.site, call.operands, is_sweep=call.name in _CURVES)
+    operands = call.operands
+    if len(operands) > 1 and not only(all_marks(operands), Predict, Evaluate):
+        operands = [_by_unseen_model(call, as_data(operands[0]), as_data(operands[1]))]
+    return score(call.state, call.site, operands, is_sweep=call.name in _CURVES)
+
+
+def _by_unseen_model(call: Call, truth: Data, output: Data) -> Data:
+    """A metric's argument is a prediction, even if no known model made it."""
+    rows = max(truth, output, key=rank).rows
+    if rows is None or not rows.firm:
+        return output
+    marks = only(marks_of(output) - marks_of(truth), Learn, Choose, Window)
+    model = Estimator("model", "", call.state.loops)
+    return Data(marks=frozenset([Predict(call.site, model, rows, (), marks, NO_MARKS)]))
 
 
 def compares_with_truth(operands: Sequence[Value]) -> bool:
@@ -160,3 +189,11 @@ def ranking(call: Call) -> Value:
         if call.mutates():
             data.form = Form.RANKED
     return ranked
+
+
+def are_rivals(left: Value, right: Value) -> bool:
+    """Whether two values are the scores of different models."""
+    first, second = (
+        {s.prediction.fits for s in among(marks_of(v), Evaluate)} for v in (left, right)
+    )
+    return bool(first and second) and first != second

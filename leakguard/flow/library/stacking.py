@@ -159,11 +159,15 @@ def append(state: State, site: Site, target: Items, value: Value, many: bool = F
 
 
 def _as_collected(state: State, row: Data, depth: int) -> Data:
+    """All that a loop adds, given what it adds in one round."""
+    filters = [step for entered, step in state.filters if entered > depth]
+    if row.form is Form.COUNTER and filters:
+        return Data(state.source(state.loops[-1], firm=False).then(*filters), form=Form.POSITIONS)
     if row.rows is None or row.estimator:
         return Data(marks=marks_of(row))
     outer = state.loops[:depth]
     done = [step for step in row.rows.steps() if step.is_single and step.cut.loop not in outer]
     windows = [Window(step.cut.site, "window") for step in done if step.cut.name == "window"]
-    marks = row.marks.union(windows)
+    rows = row.rows.without(done).then(*filters[-2:] if done else ())
     form = Form.POSITIONS if row.form is Form.POSITIONS else Form.PLAIN
-    return Data(row.rows.without(done), row.columns.vague(), marks, form)
+    return Data(rows, row.columns.vague(), row.marks.union(windows), form)

@@ -1,5 +1,8 @@
 """Models: fitting, predicting, cross-validating, searching and stopping early."""
 
+import libcst as cst
+
+from leakguard.flow import names
 from leakguard.flow.columns import UNKNOWN_COLUMNS, Column, single
 from leakguard.flow.events import (
     NO_MARKS,
@@ -24,6 +27,7 @@ from leakguard.flow.state import Call, State
 from leakguard.flow.values import (
     Data,
     Estimator,
+    Form,
     Instance,
     Items,
     Table,
@@ -288,3 +292,25 @@ def optimise(call: Call, objective: Value | None) -> Marks:
         trial = call.onward("objective", Data(), *(extra.items if isinstance(extra, Items) else []))
         scores = only(marks_of(call.state.invoke(objective, trial)), Evaluate)
     return scores and scores | choose(call.state, call.site, "the search", scores, Chooser.SEARCH)
+
+
+def run_graph(call: Call) -> Value:
+    """TensorFlow 1: running an optimiser's step on some rows trains, and all else predicts."""
+    features, graph = call.data(2, "feed_dict"), call.state.graph
+    fetches = call.arg(1) if call.name == "run" else call.args[0]
+    if features.rows is None:
+        return Data()
+    fetched = fetches.members() if isinstance(fetches, Items) else [fetches]
+    if any(as_data(fetch).form is Form.TRAINING_STEP for fetch in fetched):
+        fit(call, estimator_of(call.state, graph, "network"), features, Data())
+        return Data()
+    if names.is_score(_fetched_name(call)):
+        return evaluate(call, graph, features)
+    return predict(call.state, call.site, graph, features)
+
+
+def _fetched_name(call: Call) -> str:
+    node = call.site.node
+    if not isinstance(node, cst.Call) or not isinstance(node.func, cst.Attribute):
+        return ""
+    return names.spelling(node.args[0].value if call.name == "run" else node.func.value)
