@@ -13,12 +13,16 @@ Interval = tuple[float, float]
 
 @dataclass(frozen=True)
 class Cause:
-    """A step that saw the evaluated rows, and its share of the gap where that was measured."""
+    """A step that saw the evaluated rows, and its share of the gap where that was measured.
+
+    `pooled` causes were corrected together, and each has an equal part of their joint share.
+    """
 
     code: str
     severity: Severity
     span: Span
     gap: float | None
+    pooled: bool = False
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,1 @@
+"""Keeps a script from changing files, databases and services. It is no security sandbox."""

@@ -1,0 +1,232 @@
+"""What instrumented code calls. Plain work goes straight through, and the rest to the steps."""
+
+import operator
+import re
+import sys
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from functools import partial
+from itertools import chain
+from types import BuiltinMethodType, FrameType, ModuleType
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from leakguard import knowledge
+from leakguard.replay import steps
+from leakguard.replay.calls import Call, describe, spread
+from leakguard.replay.run import Finished, Run
+from leakguard.replay.script.sites import Node, Place
+from leakguard.replay.steps import changes, choices, lists
+
+_OPERATORS = {name.rstrip("_"): getattr(operator, name) for name in operator.__all__}
+_PLAIN = {int, str, bool, bytes, type(None), range, set, frozenset, re.Pattern, re.Match}
+_CONTAINERS = {list, tuple, dict}
+_NEED_OWN_FRAME = {id(each) for each in (super, locals, globals, vars, dir, eval, exec)}
+_LOOK_ONLY = {id(each) for each in (len, range, isinstance, type, hasattr, int, chr, ord, id)}
+_READ_CALLERS_NAMES = {"query", "eval", "dmatrices", "dmatrix"}
+
+
+class Hooks:
+    def __init__(self, run: Run) -> None:
+        self.run, self.plan = run, run.plan
+        self.dependence = run.recording.dependence if run.recording else None
+        self.has_goal = bool(run.pending)
+        self.context = 0
+        self.current: Call | None = None
+        self.counts: dict[Place, int] = {}
+        self.last: Node = (0, 0)
+        self._tracked = run.tracks.table.values
+        self._thread = threading.get_ident()
+
+    # Statements
+
+    def enter(self, statement: int) -> bool:
+        """Say whether to run the statement."""
+        if self.run.passive or threading.get_ident() != self._thread:
+            if self.dependence and self.current:
+                self.dependence.read(
+                    self.current.node, self.run.program.statements[statement].reads
+                )
+            return True
+        if self.has_goal and not self.run.pending and not self.run.passes:
+            raise Finished
+        self.last = node = self.context, statement
+        if self.dependence:
+            call = self.current
+            used = not (call and call.site.discarded and self.run.program.owns(call.function))
+            self.dependence.enter(node, call.node if call else None, used)
+        return node not in self.plan.skipped
+
+    def leave(self, statement: int) -> None:
+        if self.dependence and not self.run.passive:
+            writes = self.run.program.statements[statement].writes
+            self.dependence.write((self.context, statement), writes)
+
+    # Operations
+
+    def call(self, site: int, function: Any) -> Any:
+        if self.run.passive or id(function) in _NEED_OWN_FRAME:
+            return function
+        if type(function) is BuiltinMethodType and type(function.__self__) in (str, re.Pattern):
+            return (
+                partial(self._call, site, function) if function.__name__ == "format" else function
+            )
+        return partial(self._call, site, function)
+
+    def _call(self, site: int, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+        if id(function) in _LOOK_ONLY:
+            self._touch(site, *args)
+            return function(*args, **kwargs)
+        name, package, owner = describe(function)
+        if type(owner) is list and name == "append" and self._is_plain(args[0]):
+            self._changed(site, owner)
+            function(*args)
+            return lists.recognise(self.run, owner)
+        is_formula = name in _READ_CALLERS_NAMES or knowledge.role(package, name) == "formula-model"
+        frame = sys._getframe(1) if is_formula else None
+        return self._perform(site, function, name, package, owner, args, kwargs, frame)
+
+    def operate(self, site: int, name: str, *operands: Any) -> Any:
+        function = _OPERATORS[name]
+        if self.run.passive or all(map(self._is_plain, operands)):
+            return function(*operands)
+        if name == "getitem" and isinstance(operands[1], int | str | np.integer):
+            if self._is_lookup(operands[0]):
+                self._touch(site, operands[0])
+                return function(*operands)
+        return self._perform(site, function, name, "operator", None, operands, {})
+
+    def attribute(self, site: int, value: Any, name: str) -> Any:
+        if self.run.passive or type(value) is ModuleType or name in ("shape", "dtype", "ndim"):
+            self._touch(site, value)
+            return getattr(value, name)
+        return self._perform(site, getattr, "getattr", "operator", None, (value, name), {})
+
+    def store(self, site: int, container: Any) -> Any:
+        return container if self.run.passive else _Items(self, site, container)
+
+    def update(self, site: int, name: str, container: Any, key: Any, value: Any) -> None:
+        current = self.operate(site, "getitem", container, key)
+        self.store(site, container)[key] = self.operate(site, name, current, value)
+
+    def change(self, site: int, value: Any) -> Any:
+        self._changed(site, value)
+        return value
+
+    def collect(self, site: int, items: list[Any]) -> list[Any]:
+        if not self.run.passive:
+            lists.recognise(self.run, items)
+        return items
+
+    def format(self, site: int, value: Any) -> Any:
+        if self.dependence:
+            choices.show(self.run, spread(value))
+        return value
+
+    def show(self, site: int, value: Any) -> Any:
+        if self.run.recording and value is not None:
+            self.run.recording.journal.prints.add(self._node(site))
+        return self.format(site, value)
+
+    def iterate(self, site: int, items: Iterable[Any]) -> Iterable[Any]:
+        if self.run.passive:
+            return items
+        self._touch(site, items)
+        if track := self.run.tracks.rowed(items):
+            lists.walk(self.run, items, track)
+            return items
+        if type(items) in _PLAIN:
+            return items
+        return self._passes(iter(items))
+
+    def _passes(self, items: Iterator[Any]) -> Iterator[Any]:
+        """In a loop over folds, each pass gets the same keys, since a replay has only one."""
+        with suppress(StopIteration):
+            first = next(items)
+            tracks = map(self.run.tracks.of, spread(first, 2) if type(first) is tuple else ())
+            if not any(track and track.side for track in tracks):
+                return chain([first], items)
+            return self._fold_passes(chain([first], items))
+        return items
+
+    def _fold_passes(self, folds: Iterator[Any]) -> Iterator[Any]:
+        before, passes = dict(self.counts), self.run.passes
+        passes.append(0)
+        try:
+            for passes[-1], fold in enumerate(folds):
+                self.counts = dict(before)
+                yield fold
+        finally:
+            passes.pop()
+
+    def _perform(
+        self,
+        site: int,
+        function: Callable[..., Any],
+        name: str,
+        package: str,
+        owner: Any,
+        args: tuple[Any, ...],
+        kwargs: dict[str, Any],
+        frame: FrameType | None = None,
+    ) -> Any:
+        if threading.get_ident() != self._thread:
+            return function(*args, **kwargs)
+        place = self.context, site
+        occurrence = self.counts[place] = self.counts.get(place, -1) + 1
+        key, node, where = (*place, occurrence), self._node(site), self.run.program.sites[site]
+        call = Call(key, node, where, function, name, package, owner, args, kwargs, frame)
+        outer = self.context, self.current
+        self.context, self.current = hash(place), call
+        try:
+            return steps.perform(self.run, call)
+        finally:
+            self.context, self.current = outer
+
+    def _node(self, site: int) -> Node:
+        statement = self.run.program.sites[site].statement
+        if statement is not None and not self.run.passive:
+            return self.context, statement
+        return self.current.node if self.current else self.last
+
+    def _is_plain(self, value: Any) -> bool:
+        kind = type(value)
+        return kind in _PLAIN or (kind in (float, np.float64) and id(value) not in self._tracked)
+
+    def _is_lookup(self, container: Any) -> bool:
+        """Whether one item of this says nothing of rows: it is a dict, say, or a table's row."""
+        kind = type(container)
+        simple = kind in _CONTAINERS or (kind is pd.Series and not self.run.frames)
+        return simple and id(container) not in self._tracked
+
+    def _touch(self, site: int, *values: Any) -> None:
+        if self.dependence:
+            for value in values:
+                self.dependence.touch(self._node(site), value)
+
+    def _changed(self, site: int, value: Any) -> None:
+        if self.dependence:
+            changes.note(self.dependence, self._node(site), self.run.program.sites[site], value)
+
+
+class _Items:
+    """The target of `container[key] = value` and of `del container[key]`."""
+
+    def __init__(self, hooks: Hooks, site: int, container: Any) -> None:
+        self._hooks, self._site, self._container = hooks, site, container
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        hooks, container = self._hooks, self._container
+        hooks._changed(self._site, container)
+        if type(container) in _CONTAINERS:
+            container[key] = value
+        else:
+            arguments = container, key, value
+            hooks._perform(self._site, operator.setitem, "setitem", "operator", None, arguments, {})
+
+    def __delitem__(self, key: Any) -> None:
+        self._hooks._changed(self._site, self._container)
+        del self._container[key]

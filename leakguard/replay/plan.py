@@ -1,0 +1,141 @@
+"""What a replay is to change, and what it hands back."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from leakguard.audits import Remark
+from leakguard.replay.events import ScoreId
+from leakguard.replay.rows.poison import Poison
+from leakguard.replay.rows.tracks import Step
+from leakguard.replay.rows.values import Hashes, Ints, Mask, is_first
+from leakguard.replay.script.program import Script
+from leakguard.replay.script.sites import Key, Node, Place
+
+Floats = NDArray[np.float64]
+
+
+@dataclass(frozen=True)
+class Fold:
+    """Rows to train on and to score. `unused` rows take no part, and strangers join the training.
+
+    Copies and made-up rows belong to no fold. Each draws a lot in [0, 1) from `seed`, and is
+    scored if that falls within `lots`.
+    """
+
+    train: Ints
+    test: Ints
+    unused: Ints = field(default_factory=lambda: np.arange(0))
+    lots: tuple[float, float] = (0, 0)
+    seed: int = 0
+
+    def divide(self, ids: Ints, deal: bool) -> tuple[Ints, Ints]:
+        """The positions of the training and the scored rows among these."""
+        scored, unused = np.isin(ids, self.test), np.isin(ids, self.unused)
+        if deal:
+            lots = np.random.default_rng(self.seed).random(len(ids))
+            scored = np.where(is_first(ids), scored, (self.lots[0] <= lots) & (lots < self.lots[1]))
+        return np.flatnonzero(~scored & ~unused), np.flatnonzero(scored & ~unused)
+
+
+@dataclass(frozen=True)
+class Blank:
+    """A column to take from the features, known by its name or by its values."""
+
+    name: str | None
+    ids: Ints
+    values: NDArray[Any]
+    is_label: bool = False
+
+
+@dataclass(frozen=True)
+class Plan:
+    """An empty plan runs the script as it is."""
+
+    # What to run. The run stops once it has its `targets`; `steady` calls are made only once.
+    skipped: frozenset[Node] = frozenset()
+    targets: frozenset[ScoreId] = frozenset()
+    steady: frozenset[Key] = frozenset()
+    tolerated: tuple[Remark, ...] = ()
+    # The script's `splits` yield these folds. A hand-made split is two or more `sides`.
+    folds: tuple[Fold, ...] = ()
+    splits: frozenset[Key] = frozenset()
+    sides: Mapping[Step, int] = field(default_factory=dict)
+    deal: bool = False
+    # Steps at the `masked` places do not see the `hidden` rows.
+    hidden: Ints = field(default_factory=lambda: np.arange(0))
+    masked: frozenset[Place] = frozenset()
+    stopped_inside: frozenset[Place] = frozenset()
+    has_refits: bool = False
+    blanks: tuple[Blank, ...] = ()
+    # Searches score their candidates on a `probes` fold, or choose by the given `tables`.
+    probes: Mapping[Key, Fold] = field(default_factory=dict)
+    tables: Mapping[Key, Floats] = field(default_factory=dict)
+    fed: Mapping[Key, Any] = field(default_factory=dict)
+    # Proofs change rows at the source, while selections stay `pinned` to what they picked before.
+    proving: bool = False
+    tracing: bool = False
+    lineage: frozenset[Step] = frozenset()
+    pinned: Mapping[Step, Ints] = field(default_factory=dict)
+    poison: Poison | None = None
+    # Further figures: a bootstrap with this seed and block length, and the classes' true shares.
+    bootstrap: tuple[int, int] | None = None
+    shares: Mapping[Any, float] = field(default_factory=dict)
+
+    @cached_property
+    def _is_hidden(self) -> Mask:
+        # The last entry answers for made-up rows and for identities past the end.
+        table = np.zeros(self.hidden.max(initial=0) + 2, dtype=bool)
+        table[self.hidden] = True
+        return table
+
+    def hides(self, ids: Ints) -> Mask:
+        return self._is_hidden[np.minimum(ids, len(self._is_hidden) - 1)]
+
+
+@dataclass
+class Scored:
+    """One score of a replay, with the evidence that the plan asked for."""
+
+    values: list[float]
+    returned: Any
+    ids: Ints | None = None
+    train_ids: Ints | None = None
+    winner: str | None = None
+    training: bytes = b""
+    labels: bytes = b""
+    inputs: Hashes | None = None
+    outputs: Hashes | None = None
+    replicates: Floats | None = None
+    companions: dict[str, float] = field(default_factory=dict)
+    rebalanced: float | None = None
+
+    @property
+    def value(self) -> float:
+        return float(np.mean(self.values))
+
+
+@dataclass
+class Outcome:
+    scores: dict[ScoreId, Scored] = field(default_factory=dict)
+    probes: dict[Key, Floats] = field(default_factory=dict)
+    picks: dict[Step, Ints] = field(default_factory=dict)
+    trace: dict[Step, bytes] = field(default_factory=dict)
+    errors: list[Remark] = field(default_factory=list)
+    blanked: set[str | None] = field(default_factory=set)
+
+
+@dataclass
+class Session:
+    """What the first run leaves for the replays, in any process on any machine."""
+
+    script: Script
+    seed: int
+    births: dict[Step, Ints] = field(default_factory=dict)
+    random_states: dict[tuple[Key, int], Any] = field(default_factory=dict)
+    loads: dict[Key, Any] = field(default_factory=dict)
+    files: dict[str, bytes] = field(default_factory=dict)

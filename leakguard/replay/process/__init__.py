@@ -1,0 +1,1 @@
+"""Where replays happen: child processes, here or on a cluster."""

@@ -1,0 +1,1 @@
+"""The identity of rows, followed through tables, arrays and lists."""

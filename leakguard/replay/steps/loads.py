@@ -1,0 +1,63 @@
+"""Work that is the same in every fold is done once: loading, and slow fixed preparation."""
+
+import re
+import time
+from collections.abc import Callable
+from copy import deepcopy
+from typing import Any
+
+from leakguard.replay.calls import PASS, Call
+from leakguard.replay.rows.values import ARRAYS, length
+from leakguard.replay.run import Run
+from leakguard.replay.steps import following
+
+SLOW_SECONDS = 0.01
+_LOADER = re.compile(r"(read|load|fetch|make)_.*|load|loadtxt|genfromtxt|loadmat|fromfile")
+
+
+def step(run: Run, call: Call) -> Any:
+    if not _LOADER.fullmatch(call.name) or any(map(run.tracks.rowed, call.inputs())):
+        return PASS
+    if call.key in run.session.loads and not run.recording:
+        return following.born(run, call, deepcopy(run.session.loads[call.key]))
+    run.paths_used.clear()
+    result = call.run()
+    own = [run.saved[path] for path in run.paths_used if path in run.saved]
+    if own and own[-1] and length(result) == len(own[-1].rows):
+        return run.issue(call, result, own[-1])
+    is_stream = any(hasattr(each, "read") for each in call.inputs())
+    if run.recording and not (own or is_stream or run.passes) and _is_data(result):
+        run.session.loads[call.key] = deepcopy(result)
+        for path in run.paths_used:
+            run.recording.files_loaded.add(path)
+    return following.born(run, call, result)
+
+
+def _is_data(value: Any) -> bool:
+    if isinstance(value, tuple | dict):
+        return any(map(_is_data, value.values() if isinstance(value, dict) else value))
+    return isinstance(value, ARRAYS)
+
+
+def remembered(run: Run, call: Call, perform: Callable[[Run, Call], Any]) -> Any:
+    if call.key in run.plan.steady:
+        if call.key not in run.cache:
+            result = perform(run, call)
+            run.cache[call.key] = result.copy(), run.tracks.of(result)
+            return result
+        kept, track = run.cache[call.key]
+        run.tracks.set(result := kept.copy(), track)
+        return result
+    if not run.recording:
+        return perform(run, call)
+    start = time.perf_counter()
+    result = perform(run, call)
+    is_slow = time.perf_counter() - start > SLOW_SECONDS
+    if is_slow and isinstance(result, ARRAYS) and run.tracks.of(result) and _is_pure(run, call):
+        run.recording.journal.slow[call.key] = call.node
+    return result
+
+
+def _is_pure(run: Run, call: Call) -> bool:
+    repeats = run.passes or call.key in run.session.loads
+    return not repeats and call.name in ("apply", "map", "to_datetime", "replace", "get_dummies")

@@ -1,0 +1,64 @@
+"""A sampler runs. Masked, it gets the training rows, and held-out rows pass through untouched."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from leakguard.replay.calls import PASS, Call
+from leakguard.replay.events import Sampling
+from leakguard.replay.rows.tracks import MADE_UP
+from leakguard.replay.rows.values import PANDAS, Ints, length, row_hashes, stack, take
+from leakguard.replay.run import Run
+from leakguard.replay.steps import blanking, lists
+from leakguard.replay.steps.estimators import features_and_labels
+from leakguard.replay.steps.splits import rows_of
+
+
+def step(run: Run, call: Call) -> Any:
+    if call.name != "fit_resample":
+        return PASS
+    call = blanking.before_transformer(run, lists.adopted(run, call, *features_and_labels(call)))
+    given = features_and_labels(call)
+    track = rows_of(run, *given)
+    if track is None:
+        return PASS
+    run.event(Sampling, call, track.rows)
+    hidden = run.hidden_from(call, track.rows)
+    if hidden is None:
+        results = call.run()
+        positions = _origins(call.owner, given[0], results[0])
+    elif hidden.all():
+        results, positions = tuple(take(each, hidden) for each in given), np.flatnonzero(hidden)
+    else:
+        seen = [take(each, ~hidden) for each in given]
+        sampled = replace(call, args=tuple(seen), kwargs={}).run()
+        origins = _origins(call.owner, seen[0], sampled[0])
+        visible = np.where(origins < 0, MADE_UP, np.flatnonzero(~hidden)[origins])
+        positions = np.concatenate([visible, np.flatnonzero(hidden)])
+        results = [_append(*pair, hidden) for pair in zip(sampled, given, strict=True)]
+    sampled_track = replace(track.at(positions), random=False)
+    return tuple(run.issue(call, each, sampled_track, part) for part, each in enumerate(results))
+
+
+def _append(sampled: Any, given: Any, hidden: Any) -> Any:
+    held = take(given, hidden)
+    if isinstance(sampled, PANDAS):
+        return stack([sampled, held]).reset_index(drop=True)
+    return stack([sampled, held.reshape(-1) if getattr(sampled, "ndim", 2) == 1 else held])
+
+
+def _origins(sampler: Any, before: Any, after: Any) -> Ints:
+    """For each row that came out, the row that it is, or -1 for a made-up one."""
+    count = length(after) or 0
+    if len(indices := getattr(sampler, "sample_indices_", ())) == count:
+        return np.asarray(indices)
+    old, new = (_numbered(row_hashes(each)) for each in (before, after))
+    positions: Ints = old.get_indexer(new)
+    return positions
+
+
+def _numbered(hashes: Any) -> pd.MultiIndex:
+    """Equal rows are told apart by their turn."""
+    return pd.MultiIndex.from_arrays([hashes, pd.Series(hashes).groupby(hashes).cumcount()])

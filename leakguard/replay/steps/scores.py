@@ -1,0 +1,217 @@
+"""A score is computed: by a library's metric, the model itself, or the script's own arithmetic."""
+
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from sklearn import metrics
+from sklearn.base import is_classifier
+
+from leakguard.replay.calls import PASS, Call
+from leakguard.replay.events import Prediction, Score
+from leakguard.replay.rows.tracks import Track
+from leakguard.replay.rows.values import Ints, as_vector, length, take
+from leakguard.replay.run import Run
+from leakguard.replay.steps.following import AGREED, COMPARED
+from leakguard.replay.steps.reporting import Measure, report
+from leakguard.replay.steps.splits import rows_of
+
+# The score that a table or a curve stands for.
+_SUMMED_UP_BY = {
+    "classification_report": metrics.accuracy_score,
+    "confusion_matrix": metrics.accuracy_score,
+    "precision_recall_fscore_support": metrics.accuracy_score,
+    "roc_curve": metrics.roc_auc_score,
+    "precision_recall_curve": metrics.average_precision_score,
+}
+_LOSS_NAME = re.compile(r"(?i)err|loss|mse|mae|mape|rmsle|cost|deviance")
+
+
+def metric_name(function: str) -> str:
+    return function.removesuffix("_score")
+
+
+def step(run: Run, call: Call) -> Any:
+    if call.role in ("score", "loss") or call.name in _SUMMED_UP_BY:
+        return _of_library(run, call)
+    if call.name in ("mean", "average", "nanmean", "sum", "count_nonzero"):
+        return _by_hand(run, call)
+    return PASS
+
+
+def predictions_in(*tracks: Track | None) -> list[Prediction]:
+    marks = (mark for track in tracks if track for mark in track.all_marks)
+    found = {mark for mark in marks if isinstance(mark, Prediction)}
+    return sorted(found, key=lambda each: each.time)
+
+
+def _on_predicted_rows(
+    run: Run, call: Call, given: list[Any]
+) -> tuple[Call, list[Any], Track | None]:
+    """A replay predicts one fold only, so a pooled score is taken on that fold's rows."""
+    tracks = [track for each in given if (track := run.tracks.rowed(each))]
+    track = rows_of(run, *given)
+    filled = next((each.filled for each in tracks if each.filled is not None), None)
+    if track is None or filled is None or filled.all() or not run.plan.folds:
+        return call, given, track
+    call = _at(call, len(filled), np.flatnonzero(filled))
+    return call, [take(each, filled) for each in given], track.at(np.flatnonzero(filled))
+
+
+def _at(call: Call, count: int, positions: Ints) -> Call:
+    return call.mapped(lambda each: take(each, positions) if length(each) == count else each)
+
+
+def _measure(
+    run: Run, call: Call, given: list[Any], name: str, greater: bool
+) -> tuple[Call, Measure]:
+    predicted = [predictions_in(run.tracks.of(each)) for each in given]
+    swapped = bool(predicted[0]) and not predicted[1]
+    call, given, track = _on_predicted_rows(run, call, given)
+    labels, outputs = reversed(given) if swapped else given
+    count = length(labels) or 0
+
+    def again(positions: Ints) -> float:
+        return float(_at(call, count, positions).run())
+
+    predictions = predicted[0] if swapped else predicted[1]
+    return call, Measure(name, greater, track, predictions, labels, lambda: outputs, again)
+
+
+def _of_library(run: Run, call: Call) -> Any:
+    given = [each for each in call.inputs() if length(each)][:2]
+    if len(given) < 2:
+        return PASS
+    summary = _SUMMED_UP_BY.get(call.name)
+    name = metric_name(summary.__name__ if summary else call.name)
+    if (
+        isinstance(average := call.kwargs.get("average"), str)
+        and average != "binary"
+        and not summary
+    ):
+        name += f"_{average}"
+    call, measure = _measure(run, call, given, name, call.role != "loss")
+    result = call.run()
+    if summary is None:
+        return report(run, call, measure, result, result) if isinstance(result, Real) else result
+    labels, outputs = measure.labels, measure.outputs()
+    if "pos_label" in call.kwargs and call.name.endswith("curve"):
+        labels = np.asarray(labels) == call.kwargs["pos_label"]
+    measure.again = lambda positions: float(
+        summary(take(labels, positions), take(outputs, positions))
+    )
+    try:
+        value = summary(labels, outputs)
+    except ValueError:
+        return result
+    is_curve = call.name.endswith("curve")
+    return report(
+        run, call, measure, value, result, implied=True, is_curve=is_curve, latent=is_curve
+    )
+
+
+def _by_hand(run: Run, call: Call) -> Any:
+    """The mean of `predicted == y` is accuracy, and that of errors never below zero is a loss."""
+    track = run.tracks.rowed(call.subject)
+    if track is None or COMPARED not in track.marks or track.view:
+        return PASS
+    call, (terms,), _ = restricted = _on_predicted_rows(run, call, [call.subject])
+    result, vector = call.run(), as_vector(terms)
+    if vector is None or vector.dtype.kind not in "biuf" or length(result) not in (None, 1):
+        return result
+    is_count = set(np.unique(vector)) <= {0, 1}
+    if not is_count and (call.name in ("sum", "count_nonzero") or (vector < 0).any()):
+        return result
+    greater = AGREED in track.marks
+    name = "accuracy" if greater else "error_rate" if vector.dtype == bool else "mean_error"
+    predictions = predictions_in(track)
+    measure = Measure(
+        name,
+        greater,
+        restricted[2],
+        predictions,
+        None,
+        lambda: None,
+        lambda at: float(vector[at].mean()),
+    )
+    return report(run, call, measure, vector.mean(), result)
+
+
+def own_metric(run: Run, call: Call) -> Any:
+    """Run a function of the script. If it turns labels and predictions into a number, it scored."""
+    given = [each for each in call.inputs() if run.tracks.rowed(each)]
+    predicted = [bool(predictions_in(run.tracks.of(each))) for each in given]
+    if sorted(predicted) != [False, True] or length(given[0]) != length(given[1]):
+        return call.run()
+    if as_vector(given[predicted.index(False)]) is None:
+        return call.run()
+    call, measure = _measure(run, call, given, call.name, True)
+    before = len(run.outcome.scores)
+    result = call.run()
+    if not isinstance(result, float | np.floating):
+        return result
+    if run.recording:
+        inner = [run.recording.journal.scores[each] for each in list(run.outcome.scores)[before:]]
+        measure.greater_is_better = _rewards(run, call, measure, float(result), inner)
+        for each in inner:
+            each.latent, each.roots = True, []
+    return report(run, call, measure, result, type(result)(result * 1.0))
+
+
+def _rewards(run: Run, call: Call, measure: Measure, value: float, inner: list[Score]) -> bool:
+    """Whether more is better: see which way the metric moves when the predictions are perfect."""
+    with suppress(Exception), run.unwatched():
+        perfect = call.swapped(measure.outputs(), measure.labels).run()
+        if perfect != value and np.isfinite(perfect):
+            return bool(perfect > value)
+    return inner[0].greater_is_better if inner else not _LOSS_NAME.search(call.name)
+
+
+def of_model(run: Run, call: Call, predicted: Prediction, X: Any, y: Any) -> Any:
+    model, result = call.owner, call.run()
+    if y is None or not isinstance(result, Real):
+        return result
+    scoring = getattr(model, "scoring", None) if hasattr(model, "best_params_") else None
+    if isinstance(scoring, dict | list | tuple):
+        scoring = model.refit
+    track = Track(predicted.ids, path=predicted.path)
+    measure = of_scorer(model, scoring, lambda _, *rows: model.score(*rows), track, predicted, X, y)
+    return report(run, call, measure, result, result)
+
+
+def scorer_name(model: Any, scoring: Any) -> str:
+    if scoring is None:
+        return "accuracy" if is_classifier(model) else "r2"
+    function = getattr(scoring, "_score_func", scoring)
+    return (
+        scoring if isinstance(scoring, str) else metric_name(getattr(function, "__name__", "score"))
+    )
+
+
+def of_scorer(
+    model: Any,
+    scoring: Any,
+    scorer: Callable[..., Any],
+    track: Track,
+    predicted: Prediction,
+    X: Any,
+    y: Any,
+) -> Measure:
+    name = (
+        scorer_name(model, scoring)
+        if hasattr(model, "__sklearn_tags__") or hasattr(model, "_estimator_type")
+        else "score"
+    )
+    outputs = cache(lambda: model.predict(X))
+    quick = {"accuracy": metrics.accuracy_score, "r2": metrics.r2_score}.get(name)
+
+    def again(positions: Ints) -> float:
+        if quick:
+            return float(quick(take(y, positions), take(outputs(), positions)))
+        return float(scorer(model, take(X, positions), take(y, positions)))
+
+    return Measure(name, True, track, [predicted], y, outputs, again)

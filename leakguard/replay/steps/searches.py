@@ -1,0 +1,124 @@
+"""A search is fitted. Its winning score counts as reported once the script reads it."""
+
+from typing import Any
+
+import numpy as np
+from scipy.stats import rankdata
+from sklearn.metrics import check_scoring
+
+from leakguard.evaluate.candidates import mean_scores
+from leakguard.replay.calls import PASS, Call
+from leakguard.replay.rows.tracks import Track
+from leakguard.replay.rows.values import take
+from leakguard.replay.run import Run
+from leakguard.replay.steps import blanking, models, splits, stopping, tuning, validation
+from leakguard.replay.steps.estimators import features_and_labels, role_of
+from leakguard.replay.steps.reporting import mark, report
+
+_SCORE = "_leakguard_score"
+
+
+def step(run: Run, call: Call) -> Any:
+    search = call.owner
+    if call.name != "fit" or role_of(search) != "search":
+        return PASS
+    # A search that is itself the evaluation needs the held-out rows, to score them.
+    is_evaluated = call.key in run.plan.splits
+    keeps_rows = is_evaluated or call.key in run.plan.probes
+    call, track = (
+        (call, splits.rows_of(run, *call.inputs()[1:3]))
+        if keeps_rows
+        else models.prepared(run, call)
+    )
+    X, y = features_and_labels(call)
+    if track is None or y is None:
+        return PASS
+    columns = blanking.columns_to_blank(run, X, track.rows)
+    call = call.swapped(X, X := blanking.blanked(run, X, columns))
+    if is_evaluated:
+        return _evaluated(run, call, X, y, track)
+    tuning.note(run, call, search, X, y, track.rows, call.kwargs.get("groups"))
+    fit = models.fitted(run, call, search, track, X, y)
+    fit.blanked, fit.watched_ids = columns, stopping.watched_rows(run, call)
+    if run.plan.folds and tuning.is_search(search) and not hasattr(search.cv, "__next__"):
+        fit.winner = _fit_winner(run, call, X, y, track)
+    else:
+        _fit_as_written(run, call, X, y, track)
+    fit.digest += repr(getattr(search, "best_index_", None)).encode()
+    models.remember(run, fit, search, getattr(search, "best_estimator_", search))
+    return search
+
+
+def _fit_as_written(run: Run, call: Call, X: Any, y: Any, track: Track) -> None:
+    search, groups = call.owner, call.kwargs.get("groups")
+    if hasattr(search.cv, "__next__"):
+        search.cv = list(search.cv)
+    splitter, folds = splits.folds_of(search.cv, search.estimator, X, y, groups)
+    given = search.cv if type(search.cv) is list else folds
+    splits.note_folds(run, call, track.rows, given, splitter, y, groups)
+    call.run()
+    if hasattr(search, "best_score_"):
+        measure = validation.measures(run, call, search, X, y, track, folds[0])["test_score"]
+        report(run, call, measure, search.best_score_, None, latent=True, is_search=True)
+        setattr(search, _SCORE, (call.key, measure.metric))
+
+
+def _evaluated(run: Run, call: Call, X: Any, y: Any, track: Track) -> Any:
+    """Score the plan's fold with a winner that the training rows, or the plan, chose."""
+    search, fold = call.owner, run.plan.folds[0].divide(track.rows, run.plan.deal)
+    train, test = fold
+    if run.plan.probes.get(call.key) is not None:
+        _fit_winner(run, call, X, y, track)
+        return search
+    training = call.mapped(
+        lambda each: take(each, train) if np.shape(each)[:1] == track.rows.shape else each
+    )
+    winner = None
+    if tuning.is_search(search):
+        winner = _fit_winner(
+            run, training, *features_and_labels(training), track.at(train), refit=True
+        )
+    else:
+        training.run()
+    measure = validation.measures(run, call, search, X, y, track, fold, winner)["test_score"]
+    scorer = check_scoring(search.best_estimator_, tuning.scoring_of(search))
+    report(run, call, measure, scorer(search.best_estimator_, take(X, test), take(y, test)), None)
+    return search
+
+
+def _fit_winner(run: Run, call: Call, X: Any, y: Any, track: Track, refit: bool = False) -> str:
+    """Leave the search as its own `fit` would have."""
+    search = call.owner
+    params = {name: value for name, value in call.kwargs.items() if name not in ("X", "y")}
+    chosen = tuning.choose(run, call, search, X, y, track.rows, **params)
+    params.pop("groups", None)
+    means = mean_scores(chosen.table)
+    suffix = search.refit if isinstance(search.refit, str) else "score"
+    search.cv_results_ = {
+        "params": chosen.candidates,
+        f"mean_test_{suffix}": means,
+        f"std_test_{suffix}": chosen.table.std(axis=0),
+        f"rank_test_{suffix}": rankdata(-np.nan_to_num(means, nan=-np.inf), method="min"),
+    }
+    for name in {name for each in chosen.candidates for name in each}:
+        column = (each.get(name) for each in chosen.candidates)
+        search.cv_results_[f"param_{name}"] = np.fromiter(column, dtype=object)
+    search.best_index_, search.best_params_ = chosen.index, chosen.candidates[chosen.index]
+    search.best_score_, search.n_splits_ = means[chosen.index], len(chosen.table)
+    search.scorer_ = check_scoring(chosen.model, tuning.scoring_of(search))
+    search.multimetric_ = False
+    if search.refit or refit:
+        chosen.model.fit(X, y, **params)
+        search.best_estimator_ = chosen.model
+    return chosen.name
+
+
+def read(run: Run, call: Call) -> Any:
+    if call.name != "getattr" or call.args[1] != "best_score_" or not run.recording:
+        return PASS
+    value = call.run()
+    if score := run.recording.journal.scores.get(getattr(call.subject, _SCORE, None)):  # type: ignore[arg-type]
+        if score.latent:
+            score.latent, score.span = False, call.site.span
+        mark(run, value, score)
+    return value

@@ -1,0 +1,166 @@
+"""Rows are picked. A replay picks others where that makes a split, or would resample."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, Literal
+
+import numpy as np
+
+from leakguard.replay.calls import PASS, Call, is_generator
+from leakguard.replay.events import Selection
+from leakguard.replay.rows.tracks import Track, oldest
+from leakguard.replay.rows.values import PANDAS, Ints, is_first, length, take
+from leakguard.replay.run import Run
+from leakguard.replay.steps import following, lists
+from leakguard.replay.steps.picking import Picker, is_single, picker, row_key
+
+
+def step(run: Run, call: Call) -> Any:
+    if call.package == "sklearn" and call.role in ("draw", "shuffle"):
+        return _together(run, lists.adopted(run, call, *call.args))
+    track = run.tracks.rowed(call.subject)
+    if track is None:
+        return PASS
+    if call.name == "shuffle" and is_generator(call.owner):
+        return _shuffled_in_place(run, call, track)
+    if call.role == "cut-at" and call.package == "numpy" and not call.option(1, "axis"):
+        return _cut(run, call, track)
+    if found := picker(call, track):
+        return _picked(run, call, track, found)
+    if call.name == "getitem" and _is_one_row(call, track):
+        return _one_row(run, call, track)
+    return PASS
+
+
+def settled(
+    run: Run,
+    call: Call,
+    track: Track,
+    asked: Callable[[], Ints | None],
+    part: int = 0,
+    kind: Literal["filter", "pick"] = "pick",
+    by: Track | None = None,
+) -> Ints | None:
+    """The positions to take: those that the script asked for, unless the plan says otherwise."""
+    plan, step, ids = run.plan, (call.key, part), track.rows
+    pin = plan.pinned.get(step)
+    if pin is not None and not any(run.passes):
+        return pin
+    positions: Ints | None
+    if step in plan.sides:
+        positions = plan.folds[0].divide(ids, plan.deal)[plan.sides[step]]
+    elif (positions := asked()) is None:
+        return None
+    elif (hidden := run.hidden_from(call, ids)) is not None:
+        untouched = np.flatnonzero(hidden & is_first(ids))
+        positions = np.concatenate([positions[~hidden[positions]], untouched])
+    if run.recording:
+        marks = by.all_marks if by else frozenset()
+        run.event(
+            Selection, call, part, ids, ids[positions], kind, _is_drawn(call, track, by), marks
+        )
+    if step in plan.lineage:
+        run.outcome.picks.setdefault(step, positions)
+    return positions
+
+
+def _is_drawn(call: Call, track: Track, by: Track | None) -> bool:
+    """Whether chance decides which rows are picked."""
+    if call.name in ("sample", "resample", "shuffle", "apply") or is_generator(call.owner):
+        return True
+    if call.name.startswith("sort") or call.name in ("nlargest", "nsmallest", "query"):
+        return False
+    if by is None:
+        return track.random
+    # A mask that was computed from a frame's columns is no draw, even if the frame was shuffled.
+    return by.random and not isinstance(row_key(call.inputs()[-1])[0], PANDAS)
+
+
+def _picked(run: Run, call: Call, track: Track, found: Picker) -> Any:
+    asked: Ints | None = None
+    result = None
+
+    def ask() -> Ints | None:
+        nonlocal asked, result
+        asked, result = found.pick()
+        return asked
+
+    by = run.tracks.of(found.by)
+    if by and by.side:
+        positions, step = ask(), by.side
+    else:
+        positions, step = settled(run, call, track, ask, kind=found.kind, by=by), (call.key, 0)
+    if positions is None:
+        return following.bear(run, call, result)
+    if result is None or positions is not asked:
+        result = found.take(positions)
+    if length(result) != len(positions):
+        return result
+    picked = track.at(positions, step)
+    if found.kind == "pick":
+        picked = replace(picked, random=_is_drawn(call, track, by))
+    if getattr(result, "ndim", 2) == 1 and track.columns:
+        marks = track.columns.get(getattr(result, "name", None), frozenset())
+        picked = replace(picked, marks=picked.marks | marks, columns={})
+    if call.kwargs.get("ignore_index"):
+        result = result.reset_index(drop=True)
+    if call.kwargs.get("inplace"):
+        call.owner._update_inplace(result)
+        return run.tracks.set(call.owner, picked)
+    return run.issue(call, result, picked)
+
+
+def _together(run: Run, call: Call) -> Any:
+    """scikit-learn's `shuffle` and `resample`, which pick the same rows of several arrays."""
+    tracks = [run.tracks.rowed(each) for each in call.args]
+    if not all(tracks):
+        return PASS
+    known = list(filter(None, tracks))
+    run.tracks.align(known)
+    first = oldest(known)
+    positions = settled(run, call, first, replace(call, args=(np.arange(len(first.rows)),)).run)
+    assert positions is not None
+    results = [
+        run.issue(call, take(value, positions), part_of(track, first, positions, call, 0), part)
+        for part, (value, track) in enumerate(zip(call.args, known, strict=True))
+    ]
+    return results[0] if len(results) == 1 else results
+
+
+def part_of(track: Track, first: Track, positions: Ints, call: Call, part: int) -> Track:
+    """The track of one of several arrays whose rows were drawn together."""
+    return replace(track, ids=first.ids, age=first.age).at(positions, (call.key, part), random=True)
+
+
+def _shuffled_in_place(run: Run, call: Call, track: Track) -> None:
+    value, order = call.subject, np.arange(len(track.rows))
+    call.on(order).run()
+    shuffled = take(value, order)
+    value[:] = shuffled.to_numpy() if isinstance(value, PANDAS) else shuffled
+    run.tracks.set(value, track.at(order, random=True))
+
+
+def _cut(run: Run, call: Call, track: Track) -> list[Any]:
+    parts = []
+    for part, asked in enumerate(call.on(np.arange(len(track.rows))).run()):
+        positions = settled(run, call, track, asked.copy, part)
+        assert positions is not None
+        rows = take(call.subject, positions)
+        parts.append(run.issue(call, rows, track.at(positions, (call.key, part)), part))
+    return parts
+
+
+def _is_one_row(call: Call, track: Track) -> bool:
+    by_column = getattr(call.subject, "ndim", 1) == 2 and isinstance(call.subject, PANDAS)
+    is_indexer = track.view is None or getattr(call.subject, "name", "") in ("loc", "iloc", "at")
+    return is_single(row_key(call.args[1])[0]) and not by_column and is_indexer
+
+
+def _one_row(run: Run, call: Call, track: Track) -> Any:
+    result = call.run()
+    if len(track.rows) == 1 and length(result) is None:
+        # Leave-one-out loops gather their predictions one number at a time.
+        run.tracks.set(result, track)
+    else:
+        run.tracks.walk(track)
+    return result

@@ -1,0 +1,103 @@
+"""A statistic is taken by hand. Masked, it is taken on the training rows."""
+
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from leakguard.replay.calls import PASS, Call
+from leakguard.replay.events import Learning
+from leakguard.replay.rows.tracks import Track
+from leakguard.replay.rows.values import PANDAS, Mask, take
+from leakguard.replay.run import Run
+from leakguard.replay.steps import following, grouping, rescaling, twins
+from leakguard.replay.steps.following import GROUPS
+
+_TALLIES = {"sum", "nansum", "count", "count_nonzero", "bincount", "Counter"}
+_TABLES = {"agg", "aggregate", "pivot_table", "crosstab", "polyfit", "cov", "linregress"}
+_FILLS = {"ffill", "bfill", "pad", "backfill", "interpolate"}
+_AXIS_SECOND = {"percentile", "quantile", "nanpercentile", "nanquantile"}
+
+
+def step(run: Run, call: Call) -> Any:
+    track = run.tracks.rowed(call.subject)
+    if track is None:
+        return PASS
+    if isinstance(call.subject, GROUPS):
+        return grouping.step(run, call, track)
+    if track.view or not _crosses_rows(call):
+        return PASS
+    if call.name in _FILLS or (call.name == "fillna" and call.kwargs.get("method")):
+        return _fill(run, call, track)
+    if call.role == "learning-function" or _ranks_or_bins(call):
+        return rescaling.step(run, call, track)
+    if (call.name in _TALLIES and call.package != "builtins") or call.function is sum:
+        is_count = np.asarray(take(call.subject, np.arange(1))).dtype.kind != "f"
+        return _statistic(run, call, track, "tally" if is_count else "statistic")
+    is_extreme = call.function in (max, min) and len(call.args) == 1
+    if call.role in ("statistic", "label-statistic") or call.name in _TABLES or is_extreme:
+        return _statistic(run, call, track, "statistic")
+    return PASS
+
+
+def _crosses_rows(call: Call) -> bool:
+    axis = call.kwargs.get("axis")
+    if axis is None and call.role == "statistic" and call.package in ("numpy", "pandas"):
+        given = call.option(call.name in _AXIS_SECOND, "axis")
+        axis = given if isinstance(given, int | tuple) and call.name != "corr" else None
+    if isinstance(axis, tuple):
+        return 0 in axis
+    return axis in (None, 0, "index") or (axis == -1 and np.ndim(call.subject) == 1)
+
+
+def _ranks_or_bins(call: Call) -> bool:
+    by_range = call.name == "cut" and isinstance(call.argument(1, "bins"), int)
+    return call.package == "pandas" and (by_range or call.name == "rank")
+
+
+def _statistic(run: Run, call: Call, track: Track, kind: Literal["statistic", "tally"]) -> Any:
+    def on(keep: Mask | None) -> Any:
+        if keep is None:
+            return call.run()
+        result = run.without_hidden(call).run()
+        if call.name in (*_TALLIES, "value_counts") and not call.kwargs.get("normalize"):
+            return _at_full_size(result, call.run(), 1 / keep.mean())
+        return result
+
+    tracks = filter(None, map(run.tracks.rowed, call.inputs()))
+    seen = np.concatenate([each.rows for each in tracks])
+    event = run.event(Learning, call, seen, kind, twins.columns_of(call.subject))
+    result = twins.learnt(run, call, track, call.subject, on)
+    if call.name in ("pivot_table", "crosstab"):
+        return following.bear(run, call, result)
+    for each in result if isinstance(result, tuple) else [result]:
+        run.tracks.mark(each, frozenset([event]))
+    return result
+
+
+def _at_full_size(total: Any, shape: Any, factor: float) -> Any:
+    """A total of the training rows, scaled up: the script may divide it by the count of all."""
+    if isinstance(total, dict):
+        return type(total)({name: round(count * factor) for name, count in total.items()})
+    if isinstance(total, pd.Series) and total.index.is_unique:
+        total = total.reindex(total.index.append(shape.index.difference(total.index)), fill_value=0)
+    if np.asarray(total).dtype.kind not in "iu":
+        return total * factor
+    return (
+        np.round(total * factor).astype(int)
+        if np.ndim(total)
+        else type(total)(round(total * factor))
+    )
+
+
+def _fill(run: Run, call: Call, track: Track) -> Any:
+    """Gaps filled from neighbouring rows. Masked, only training rows are neighbours."""
+    run.event(Learning, call, track.rows, "fill")
+    data, hidden = call.subject, run.hidden_from(call, track.rows)
+    if hidden is None or hidden.all() or not isinstance(data, PANDAS):
+        return PASS
+    visible = data.mask(np.broadcast_to(hidden.reshape(-1, *[1] * (data.ndim - 1)), data.shape))
+    result = data.where(data.notna(), call.without("inplace").on(visible).run().bfill().ffill())
+    if call.kwargs.get("inplace"):
+        return data._update_inplace(result)
+    return run.issue(call, result, track)

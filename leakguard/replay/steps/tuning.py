@@ -1,0 +1,98 @@
+"""How a replay picks a search's winner: on the same engine as `leakguard.nested_cv`."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.model_selection import GridSearchCV, RandomizedSearchCV
+
+from leakguard.evaluate.candidates import candidates_of, score_candidates, winner
+from leakguard.replay.calls import Call
+from leakguard.replay.events import Search
+from leakguard.replay.plan import Floats
+from leakguard.replay.rows.values import Ints, as_vector, content, take
+from leakguard.replay.run import Finished, Run
+from leakguard.replay.steps import randomness, splits
+
+
+@dataclass(frozen=True)
+class Chosen:
+    candidates: list[dict[str, Any]]
+    table: Floats
+    index: int
+    model: Any
+
+    @property
+    def name(self) -> str:
+        settings = self.candidates[self.index].items()
+        return ", ".join(f"{name}={_short(value)}" for name, value in settings)
+
+
+def _short(value: Any) -> str:
+    return f"{value:.4g}" if isinstance(value, float) else " ".join(str(value).split())
+
+
+def is_search(model: Any) -> bool:
+    """Whether this is a search whose choice can be made in its place."""
+    is_plain = type(model) in (GridSearchCV, RandomizedSearchCV)
+    return is_plain and not callable(model.refit)
+
+
+def scoring_of(model: Any) -> Any:
+    """The scorer that decides a search. Anything else has its own `score`."""
+    scoring = getattr(model, "scoring", None) if hasattr(model, "refit") else None
+    if isinstance(scoring, dict):
+        return scoring.get(model.refit)
+    return model.refit if isinstance(scoring, list | tuple | set) else scoring
+
+
+def note(run: Run, call: Call, search: Any, X: Any, y: Any, ids: Ints, groups: Any) -> None:
+    if not run.recording:
+        return
+    splitter, tests = None, []
+    if hasattr(search.cv, "get_n_splits") or isinstance(search.cv, int | None):
+        role = None if isinstance(search.cv, int | None) else splits.splitter_role(search.cv)
+        if groups is not None or role != "group-splitter":
+            splitter, folds = splits.folds_of(search.cv, search.estimator, X, y, groups)
+            tests = [ids[test] for _, test in folds]
+    can_refold = is_search(search) and splits.splitter_role(splitter) is not None
+    can_refold &= type(splitter).__name__ != "PredefinedSplit" and as_vector(y) is not None
+    run.event(
+        Search, call, ids, tests, splitter if can_refold else None, as_vector(y), as_vector(groups)
+    )
+
+
+def choose(
+    run: Run, call: Call, search: Any, X: Any, y: Any, ids: Ints, **fit_params: Any
+) -> Chosen:
+    """Score the candidates on the plan's probe, take the plan's scores, or run the inner folds."""
+    groups = fit_params.pop("groups", None)
+    with randomness.undone():
+        candidates = candidates_of(search)
+
+    def scores_on(train: Ints, test: Ints) -> Floats:
+        params = {
+            k: take(v, train) if np.shape(v)[:1] == ids.shape else v for k, v in fit_params.items()
+        }
+        rows = (take(each, side) for side in (train, test) for each in (X, y))
+        return score_candidates(search, candidates, *rows, fit_params=params)
+
+    with randomness.undone():
+        if fold := run.plan.probes.get(call.key):
+            table = scores_on(*fold.divide(ids, run.plan.deal))[np.newaxis]
+            run.outcome.probes[call.key] = table[0]
+            run.pending.discard(call.key)
+            if not run.pending:
+                raise Finished
+        elif call.key in run.plan.tables:
+            table = run.plan.tables[call.key]
+        else:
+            same_search = call.key, content(X), content(y), repr(search.estimator), repr(candidates)
+            if same_search not in run.cache:
+                folds = splits.folds_of(search.cv, search.estimator, X, y, groups)[1]
+                run.cache[same_search] = np.array([scores_on(*each) for each in folds])
+            table = run.cache[same_search]
+    index = winner(table)
+    model = clone(search.estimator).set_params(**clone(candidates[index], safe=False))
+    return Chosen(candidates, table, index, model)

@@ -1,0 +1,1 @@
+"""Decides which replays to make of a recorded run, and turns their scores into figures."""

@@ -1,0 +1,130 @@
+"""Lets the script's own code make a choice, by feeding it scores from other rows.
+
+The candidates are first scored on inner folds. The final replay hands those scores to the code in
+place of the real ones, so that it chooses honestly, and notes the real ones on the side.
+"""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from leakguard.replay.events import ScoreId
+from leakguard.replay.plan import Fold, Outcome, Plan
+from leakguard.replay.script.sites import Key, place_of
+from leakguard.replay.study import designs
+from leakguard.replay.study.claims import Claim, Contest
+from leakguard.replay.study.designs import Design
+from leakguard.replay.study.errands import Errand, together
+from leakguard.replay.study.failures import ReplayFailure, failure
+from leakguard.replay.study.studies import Study
+
+# What to feed the code, and how the candidates stand.
+Decision = tuple[dict[Key, Any], dict[ScoreId, float]]
+
+
+def takes_part(contest: Contest, score: ScoreId) -> bool:
+    if not contest.adaptive:
+        return any(each.id == score for each in contest.scores)
+    return any(
+        (each.place, each.metric) == (place_of(score[0]), score[1]) for each in contest.scores
+    )
+
+
+def decide(
+    study: Study, contest: Contest, plans: list[Plan], honestly: bool
+) -> Errand[list[Decision]]:
+    as_recorded = (
+        {each.key: each.returned for each in contest.scores},
+        {each.id: each.value for each in contest.scores},
+    )
+    if contest.over_seeds:
+        return [as_recorded] * len(plans)
+    design = _design(study, contest)
+    if honestly:
+        return (
+            yield from together(_on_inner_folds(study, contest, design, plan) for plan in plans)
+        )
+    if design.identity != study.design.identity or design.is_cv != study.design.is_cv:
+        return [as_recorded] * len(plans)
+    if not design.is_cv:
+        return [({}, {})] * len(plans)
+    decision = yield from _held(study, contest, design, [(plan, plan.folds[0]) for plan in plans])
+    return [decision] * len(plans)
+
+
+def _design(study: Study, contest: Contest) -> Design:
+    """The design of the rows that the candidates are scored on, with all of their splits."""
+    divisions = [each for score in contest.scores if (each := study.found.divisions[score])]
+    own = study.claims[0].division
+    assert own
+    is_own = np.array_equal(divisions[0].rows, own.rows) and np.array_equal(
+        divisions[0].scored, own.scored
+    )
+    design = (
+        study.design if is_own else designs.design_of(study.record, divisions[0], study.labels, [])
+    )
+    return replace(design, splits=frozenset(each.split.key for each in divisions if each.split))
+
+
+def _on_inner_folds(study: Study, contest: Contest, design: Design, plan: Plan) -> Errand[Decision]:
+    if not design.can_refold:
+        raise ReplayFailure("the choice is made on a separate test set, and has no split to move")
+    folds = design.inner(plan.hidden, study.record.options.seed)
+    if contest.adaptive and design.is_cv:
+        return (yield from _held(study, contest, design, [(plan, fold) for fold in folds]))
+    # Scores that steer the search, or curves that differ in length, cannot be averaged.
+    folds = folds[:1] if contest.adaptive or contest.scores[0].is_curve else folds
+    runs = [
+        (replace(plan, hidden=np.concatenate([plan.hidden, fold.test])), fold) for fold in folds
+    ]
+    return (yield from _held(study, contest, design, runs))
+
+
+def _held(
+    study: Study, contest: Contest, design: Design, runs: list[tuple[Plan, Fold]]
+) -> Errand[Decision]:
+    """Hold the contest on the given folds."""
+    nodes = [each.node for each in contest.scores] + [contest.choice.node] * contest.adaptive
+    entry = Claim(contest.best, contest.choice.span, 0, None, contest)
+    entry.nodes = study.record.dependence.needed_by(nodes)
+    reach = study.reach([entry])
+    changes = {"splits": design.splits, "sides": design.sides, "bootstrap": None, "shares": {}}
+    plans = [
+        replace(plan, skipped=reach.skipped, targets=reach.targets, folds=(fold,), **changes)
+        for plan, fold in runs
+    ]
+    if contest.adaptive and len(plans) > 1:
+        # Each candidate needs its mean at once, so one run has all of the folds.
+        hidden = plans[0].hidden if runs[0][1].unused.size else np.arange(0)
+        plans = [replace(plans[0], hidden=hidden, folds=tuple(fold for _, fold in runs))]
+    return _averaged(contest, (yield plans))
+
+
+def _averaged(contest: Contest, outcomes: list[Outcome]) -> Decision:
+    names = [name for name in outcomes[0].scores if takes_part(contest, name)]
+    for outcome in outcomes:
+        is_whole = contest.adaptive or all(each.id in outcome.scores for each in contest.scores)
+        if outcome.errors or not names or not is_whole:
+            raise failure(outcome, contest.choice.span)
+    standings = {
+        name: float(np.mean([each.scores[name].value for each in outcomes])) for name in names
+    }
+    fed = {name[0]: _mean([each.scores[name].returned for each in outcomes]) for name in names}
+    for name in names:
+        # A loop over folds hands over one fold's score at a time.
+        if len(passes := outcomes[0].scores[name].values) > 1 and passes[0]:
+            fed[name[0]] = fed[name[0]] * standings[name] / passes[0]
+    return fed, standings
+
+
+def _mean(values: list[Any]) -> Any:
+    first = values[0]
+    if isinstance(first, dict):
+        return {name: _mean([each[name] for each in values]) for name in first}
+    is_number = isinstance(first, float | int | np.number | np.ndarray)
+    return (
+        np.mean(values, axis=0)
+        if is_number and len({np.shape(each) for each in values}) == 1
+        else first
+    )

@@ -1,0 +1,176 @@
+"""Which of the scores that a run computed are claims about new rows."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from leakguard.findings import Finding, Span
+from leakguard.replay.events import Choice, Score, ScoreId, Search
+from leakguard.replay.rows.values import digest
+from leakguard.replay.script.sites import Node
+from leakguard.replay.study.divisions import Division, division
+from leakguard.replay.study.record import Record, overlap, touches
+
+
+@dataclass(frozen=True, eq=False)
+class Contest:
+    """A choice among scores of one metric on one set of rows.
+
+    In an `adaptive` one, each score decides what is tried next. `over_seeds` means that the
+    candidates differ only in how the rows were split.
+    """
+
+    choice: Choice
+    scores: tuple[Score, ...]
+    adaptive: bool
+    over_seeds: bool
+
+    @cached_property
+    def best(self) -> Score:
+        pick = max if self.scores[0].greater_is_better else min
+        return pick(self.scores, key=lambda score: score.value)
+
+
+@dataclass(eq=False)
+class Claim:
+    """A reported score. Replays measure `score`, or the winner where it is a `contest`'s."""
+
+    score: Score
+    span: Span
+    reported: float
+    division: Division | None
+    contest: Contest | None = None
+    rooted: bool = False
+    nodes: frozenset[Node] = field(default_factory=frozenset)
+
+    @property
+    def candidates(self) -> tuple[Score, ...]:
+        return (
+            self.contest.scores if self.contest and not self.contest.over_seeds else (self.score,)
+        )
+
+    @property
+    def targets(self) -> frozenset[ScoreId]:
+        return frozenset(each.id for each in self.candidates)
+
+    @property
+    def time(self) -> int:
+        return max(each.time for each in (self.contest.scores if self.contest else [self.score]))
+
+
+class Claims:
+    def __init__(self, record: Record) -> None:
+        self.record = record
+        self.divisions: dict[Score, Division | None] = {}
+        for score in record.journal.all(Score):
+            if not (score.predictions and score.predictions[0].fit):
+                self.divisions[score] = None
+            elif found := division(record, score, self._is_called_overlap(score)):
+                if not (found.split and found.split.in_fold_loop):
+                    self.divisions[score] = found
+        self.contests = [
+            each for choice in record.journal.all(Choice) for each in self._contests(choice)
+        ]
+
+    def _is_called_overlap(self, score: Score) -> bool:
+        findings = self.record.job.findings
+        return any(each.code == "LG401" and spoils(self.record, each, score) for each in findings)
+
+    def _contests(self, choice: Choice) -> Iterator[Contest]:
+        alike = defaultdict(list)
+        for score in choice.scores:
+            if found := self.divisions.get(score):
+                alike[score.metric, digest(np.unique(found.rows))].append(score)
+        for scores in alike.values():
+            if len(scores) > 1 or scores[0].is_curve:
+                needed = self.record.dependence.needed_by(each.node for each in scores)
+                adaptive = choice.adaptive or choice.node in needed
+                yield Contest(choice, tuple(scores), adaptive, self._over_seeds(scores))
+
+    def _over_seeds(self, scores: list[Score]) -> bool:
+        found = [each for score in scores if (each := self.divisions[score])]
+        models = {(each.fit.model, each.fit.settings, each.fit.place) for each in found}
+        return len(models) == 1 and len({digest(each.scored) for each in found}) == len(found) > 1
+
+    def listed(self) -> list[Claim]:
+        claims = [*self._of_scores(), *self._of_contests()]
+        for claim in claims:
+            nodes = [each.node for each in claim.candidates]
+            if claim.contest and claim.contest.adaptive:
+                nodes.append(claim.contest.choice.node)
+            claim.nodes = self.record.dependence.needed_by(nodes)
+        kept = [claim for claim in claims if not self._is_tested_later(claim, claims)]
+        return sorted(kept, key=lambda claim: (claim.time, claim.contest is not None))
+
+    def _of_scores(self) -> Iterator[Claim]:
+        in_contest = {score: each for each in self.contests for score in each.scores}
+        seen, series = set(), defaultdict(list)
+        for score in sorted(self.divisions, key=lambda each: each.implied):
+            contest = in_contest.get(score)
+            unseen = not score.shown and (score.latent or (contest and contest.choice.ranks))
+            same = score.metric, tuple(score.predictions), score.value
+            if unseen or same in seen or (contest and contest.adaptive) or _is_baseline(score):
+                continue
+            seen.add(same)
+            series[score.place, score.metric].append(score)
+        for scores in series.values():
+            # One model on many random splits is one claim: their mean.
+            if all(self.divisions[each] for each in scores) and self._over_seeds(scores):
+                yield from self._claims(scores[0], scores[0].span, scores)
+            else:
+                for score in scores:
+                    yield from self._claims(score, score.span, [score])
+
+    def _claims(self, score: Score, span: Span, scores: list[Score]) -> Iterator[Claim]:
+        if score.shown or not score.roots:
+            yield Claim(score, span, _mean([each.value for each in scores]), self.divisions[score])
+        if score.roots:
+            roots = [root for each in scores for root in each.roots]
+            yield Claim(score, span, _mean(roots), self.divisions[score], rooted=True)
+
+    def _of_contests(self) -> Iterator[Claim]:
+        printed = self.record.dependence.needed_by(self.record.journal.prints)
+        seen = set()
+        for contest in self.contests:
+            best, choice = contest.best, contest.choice
+            is_reported = contest.adaptive or (
+                choice.ranks and choice.node in printed and best.shown
+            )
+            if is_reported and not best.is_curve and frozenset(contest.scores) not in seen:
+                seen.add(frozenset(contest.scores))
+                score = contest.scores[0] if contest.over_seeds else best
+                reported = _mean(best.roots) if best.roots else best.value
+                yield Claim(
+                    score, choice.span, reported, self.divisions[score], contest, bool(best.roots)
+                )
+
+    def _is_tested_later(self, claim: Claim, claims: list[Claim]) -> bool:
+        """A winning score is only a step on the way, if untouched rows score the winner."""
+        if not (claim.division and (claim.contest or claim.score.is_search)):
+            return False
+        node = claim.contest.choice.node if claim.contest else claim.score.node
+        used = claim.division.rows
+        later = (each for each in claims if node in each.nodes and each.time > claim.time)
+        return any(each.division and not overlap(each.division.scored, used) for each in later)
+
+    def searches(self, claim: Claim) -> list[Search]:
+        return list(self.record.among(Search, claim.nodes, claim.time))
+
+
+def _mean(values: list[float]) -> float:
+    return sum(values) / len(values)
+
+
+def _is_baseline(score: Score) -> bool:
+    """A score of no model, which the script never shows."""
+    return not score.predictions and (score.implied or not score.shown)
+
+
+def spoils(record: Record, finding: Finding, score: Score) -> bool:
+    """Whether the linter says that a finding reaches this score."""
+    lines = record.span(score.node), score.span
+    marked = (each.span for each in finding.related if each.message == "scored here")
+    return any(touches(span, line) for span in marked for line in lines)

@@ -1,0 +1,76 @@
+"""How the script told a score's rows from its model's."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from leakguard.replay.events import Fit, Score, Selection, Split
+from leakguard.replay.rows.tracks import Step
+from leakguard.replay.rows.values import Ints, is_first
+from leakguard.replay.study.record import Record, overlap, scored_rows
+
+
+@dataclass(frozen=True)
+class Division:
+    """By a library's `split`, by two hand-made `sides`, or by neither: two files, say.
+
+    With `trained_on_scored`, the model was fitted on rows of the scored side.
+    """
+
+    fit: Fit
+    scored: Ints
+    path: tuple[Step, ...]
+    split: Split | None = None
+    sides: tuple[Selection, ...] = field(default=())
+    trained_on_scored: bool = False
+
+    @property
+    def rows(self) -> Ints:
+        """What was divided."""
+        if self.split:
+            return self.split.ids
+        return self.sides[0].from_ids if self.sides else np.concatenate([self.fit.ids, self.scored])
+
+    @property
+    def time(self) -> int:
+        return (self.split or (self.sides[0] if self.sides else self.fit)).time
+
+
+def division(record: Record, score: Score, called_overlap: bool = False) -> Division | None:
+    """None for a score on the training rows, which claims nothing about new ones."""
+    fit = score.predictions[0].fit
+    assert fit
+    scored, path = scored_rows(score)
+    held_out = [
+        key for key, side in path if side == 1 and key in record.splits and (key, 0) not in path
+    ]
+    shared = overlap(scored, fit.ids)
+    for key in held_out:
+        if (key, 0) in fit.path and (key, 1) not in fit.path:
+            return Division(fit, scored, path, record.splits[key])
+    if held_out and shared and not np.array_equal(np.unique(scored), np.unique(fit.ids)):
+        return Division(fit, scored, path, record.splits[held_out[-1]], trained_on_scored=True)
+    sides = _sides(record, fit, scored, path)
+    if not shared or (sides and not is_first(sides[0].from_ids).all()):
+        return Division(fit, scored, path, sides=sides)
+    is_training = shared == 1 or overlap(fit.ids, scored) > 0.99
+    if is_training and not (called_overlap and overlap(fit.ids, scored) < 0.99):
+        return None
+    return Division(fit, scored, path, trained_on_scored=True)
+
+
+def _sides(record: Record, fit: Fit, scored: Ints, path: tuple[Step, ...]) -> tuple[Selection, ...]:
+    """The two selections from one table where the model's rows and the scored rows part ways."""
+
+    def own(steps: tuple[Step, ...], others: tuple[Step, ...], ids: Ints) -> list[Selection]:
+        found = (record.selections.get(step) for step in steps if step not in others)
+        return [
+            each for each in found if each and each.kind != "stack" and overlap(ids, each.ids) == 1
+        ]
+
+    for train in own(fit.path, path, fit.ids):
+        for test in own(path, fit.path, scored):
+            divides = len(train.ids) + len(test.ids) <= len(train.from_ids)
+            if divides and np.array_equal(train.from_ids, test.from_ids):
+                return train, test
+    return ()

@@ -1,0 +1,133 @@
+"""Turns fold scores into an evaluation: the honest score, the gap, their intervals, a verdict."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from leakguard import catalogue
+from leakguard.audits import Cause, Companion, Evaluation, Interval, Verdict
+from leakguard.evaluate.intervals import corrected_interval
+from leakguard.replay.plan import Floats, Scored
+from leakguard.replay.study.claims import Claim
+from leakguard.replay.study.measuring import Tally
+from leakguard.replay.study.obstacles import Obstacle
+from leakguard.replay.study.suspects import Suspect
+
+
+def _outline(claim: Claim, **details: Any) -> Evaluation:
+    metric = claim.score.metric
+    if claim.rooted:
+        metric = "root_" + metric.removeprefix("neg_").replace("mean_error", "mean_squared_error")
+    model = claim.division.fit.model if claim.division else ""
+    if claim.contest:
+        model = f"best of {len(claim.contest.scores)}"
+    greater = claim.score.greater_is_better and not claim.rooted
+    return Evaluation(
+        claim.span, metric, claim.reported, model=model, greater_is_better=greater, **details
+    )
+
+
+def stopped(claim: Claim, obstacle: Obstacle) -> Evaluation:
+    found = obstacle.finding
+    return _outline(
+        claim,
+        status=obstacle.status,
+        reason=obstacle.reason,
+        faithful=obstacle.faithful,
+        sealed=obstacle.sealed,
+        causes=(Cause(found.code, found.severity, found.span, None),) if found else (),
+    )
+
+
+def measured(claim: Claim, tally: Tally, max_gap: float) -> Evaluation:
+    outline = _outline(claim, status="measured", faithful=True, sealed=True)
+    sign = 1 if outline.greater_is_better else -1
+    lifts = {each: _seed_lift(claim, each) for each in tally.study.causes[claim]}
+    lift = sum(lifts.values())
+    leaky = _on_scale(claim, [each.value for each in tally.leaky]) + lift
+    honest = _on_scale(claim, [each.value for each in tally.honest])
+    honest_interval, gap_interval, method = _intervals(claim, tally, leaky, honest, sign, lift)
+    is_loss = sign < 0 or outline.metric.startswith("neg_") or abs(claim.reported) > 1
+    return replace(
+        outline,
+        verdict=_verdict(gap_interval, max_gap * (abs(honest.mean()) if is_loss else 1)),
+        folds=len(tally.study.design.fixed) or tally.study.design.k,
+        leaky=float(leaky.mean()),
+        honest=float(honest.mean()),
+        honest_interval=honest_interval,
+        gap=float(sign * (leaky - honest).mean()) + 0.0,
+        gap_interval=gap_interval,
+        interval_method=method,
+        luck=float(sign * (claim.reported - leaky.mean())),
+        balance=_balance(tally, sign),
+        causes=tuple(_causes(claim, tally, lifts, sign)),
+        leaky_scores=tuple(leaky.tolist()),
+        honest_scores=tuple(honest.tolist()),
+        companions=tuple(_companions(tally)),
+        choices=dict(Counter(each.winner for each in tally.honest if each.winner).most_common()),
+    )
+
+
+def _on_scale(claim: Claim, values: Any) -> Floats:
+    scores: Floats = np.asarray(values, dtype=float)
+    return np.sqrt(np.abs(scores)) if claim.rooted else scores
+
+
+def _seed_lift(claim: Claim, cause: Suspect) -> float:
+    """What picking the luckiest split adds. Fresh folds cannot show it, but the run itself does."""
+    contest = cause.contest
+    if not (contest and contest.over_seeds and contest.best.metric == claim.score.metric):
+        return 0.0
+    values = _on_scale(claim, [each.value for each in contest.scores])
+    return float(values[contest.scores.index(contest.best)] - values.mean())
+
+
+def _intervals(
+    claim: Claim, tally: Tally, leaky: Floats, honest: Floats, sign: int, lift: float
+) -> tuple[Interval, Interval, str]:
+    if len(honest) > 1:
+        folds = tally.study.design.folds(0, 0)
+        ratio = float(
+            np.mean([len(fold.test) for fold in folds])
+            / np.mean([len(fold.train) for fold in folds])
+        )
+        gaps = sign * (leaky - honest) + 0.0
+        return corrected_interval(honest, ratio), corrected_interval(gaps, ratio), "nadeau-bengio"
+    before, after = (_on_scale(claim, each[0].replicates) for each in (tally.leaky, tally.honest))
+    return _central(after), _central(sign * (before + lift - after) + 0.0), "paired-bootstrap"
+
+
+def _central(values: Floats) -> Interval:
+    low, high = np.nanpercentile(values, [2.5, 97.5])
+    return float(low), float(high)
+
+
+def _verdict(gap: Interval, limit: float) -> Verdict:
+    return "inflated" if gap[0] > limit else "negligible" if gap[1] <= limit else "inconclusive"
+
+
+def _causes(claim: Claim, tally: Tally, lifts: dict[Suspect, float], sign: int) -> Iterator[Cause]:
+    for suspect in tally.study.suspects:
+        if suspect in lifts:
+            party = next(each for each in tally.drops if suspect in each)
+            members = len(party & lifts.keys())
+            share = sign * (float(np.mean(tally.drops[party])) / members + lifts[suspect]) + 0.0
+            severity = catalogue.rule(suspect.code).severity
+            yield Cause(suspect.code, severity, suspect.span, share, pooled=members > 1)
+
+
+def _balance(tally: Tally, sign: int) -> float | None:
+    shifts = [each.value - each.rebalanced for each in tally.leaky if each.rebalanced is not None]
+    return float(sign * np.mean(shifts)) if shifts else None
+
+
+def _companions(tally: Tally) -> Iterator[Companion]:
+    def values(scores: list[Scored], name: str) -> list[float]:
+        return [each.companions[name] for each in scores if name in each.companions]
+
+    for name in dict.fromkeys(name for each in tally.leaky for name in each.companions):
+        if honest := values(tally.honest, name):
+            yield Companion(name, float(np.mean(values(tally.leaky, name))), float(np.mean(honest)))

@@ -1,0 +1,88 @@
+"""Finds where the label first appears, and so its value on rows that never reach the model."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from leakguard.replay.events import Value
+from leakguard.replay.rows.matching import is_discrete, matching_columns
+from leakguard.replay.rows.tracks import Step
+from leakguard.replay.rows.values import SPARSE, Ints, as_table, is_first, positions_of
+from leakguard.replay.study.claims import Claim
+from leakguard.replay.study.record import Record, overlap
+
+
+@dataclass
+class Labels:
+    """`origins` are the values that first hold the label, each with its column."""
+
+    by_id: pd.Series
+    discrete: bool
+    origins: dict[Step, int] = field(default_factory=dict)
+    names: set[Any] = field(default_factory=set)
+
+    def of(self, ids: Ints) -> NDArray[Any]:
+        return np.asarray(self.by_id.reindex(ids))
+
+    def classes(self, ids: Ints) -> Ints:
+        """A number for each row's class, and -1 where it is not known."""
+        return np.asarray(pd.factorize(self.of(ids))[0])
+
+
+def labels_of(record: Record, claim: Claim) -> Labels:
+    assert claim.division
+    pairs = (
+        (claim.division.fit.ids, claim.division.fit.labels),
+        (claim.score.ids, claim.score.labels),
+    )
+    known = [
+        _series(ids, y)
+        for ids, y in pairs
+        if ids is not None and y is not None and len(y) == len(ids)
+    ]
+    if not known:
+        return Labels(pd.Series(dtype=float), discrete=False)
+    labels = Labels(_merged(known), is_discrete(known[0].to_numpy()))
+    for each in known:
+        _find_origins(record, claim, each, labels)
+    return labels
+
+
+def _series(ids: Ints, values: Any) -> pd.Series:
+    first = is_first(ids)
+    return pd.Series(np.asarray(values)[first], ids[first])
+
+
+def _merged(parts: list[pd.Series]) -> pd.Series:
+    whole = pd.concat(parts)
+    return whole[~whole.index.duplicated()]
+
+
+def _find_origins(record: Record, claim: Claim, known: pd.Series, labels: Labels) -> None:
+    missing = known.index.to_numpy()
+    for value in record.among(Value, claim.nodes, claim.time):
+        if isinstance(value.data, SPARSE) or not overlap(missing, value.ids):
+            continue
+        at = positions_of(value.ids, known.index.to_numpy())
+        try:
+            table = as_table(value.data)
+        except ValueError:
+            continue
+        found = list(matching_columns(table[at >= 0], known.to_numpy()[at[at >= 0]]))
+        if not found:
+            continue
+        # A copy of the label in an earlier column would be a feature; the label tends to be last.
+        column = table.iloc[:, found[-1]]
+        labels.origins[value.key, value.part] = found[-1]
+        labels.names.add(column.name)
+        if labels.discrete:
+            coding = dict(zip(column[at >= 0], known.to_numpy()[at[at >= 0]], strict=True))
+            labels.by_id = _merged(
+                [labels.by_id, _series(value.ids, column.astype(object).map(coding)).dropna()]
+            )
+        missing = np.setdiff1d(missing, value.ids)
+        if not len(missing):
+            return

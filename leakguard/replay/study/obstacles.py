@@ -1,0 +1,116 @@
+"""What rules out an honest score before any replay is made."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from leakguard import catalogue
+from leakguard.findings import Finding
+from leakguard.replay.events import Event, Learning, Sampling, Value
+from leakguard.replay.study.claims import Claim, spoils
+from leakguard.replay.study.designs import Design
+from leakguard.replay.study.record import Record, overlap, place
+from leakguard.replay.study.suspects import Suspect
+
+_HINTS = {"LG601": "; --time COLUMN measures it", "LG603": "; --groups COLUMN measures it"}
+
+
+@dataclass(frozen=True)
+class Obstacle:
+    """`partial` means a known leak that a replay cannot correct. `finding` is that leak."""
+
+    status: Literal["partial", "refused"]
+    reason: str
+    finding: Finding | None = None
+    faithful: bool | None = None
+    sealed: bool | None = None
+
+
+def unfollowed(claim: Claim) -> Obstacle | None:
+    if not claim.score.predictions:
+        return Obstacle("refused", "the predictions could not be followed back to a model")
+    if claim.division is None:
+        return Obstacle("refused", "the model was not fitted in this run")
+    if not np.isfinite(claim.reported):
+        return Obstacle("refused", "the script's own score is not a number")
+    return None
+
+
+def obstacles(
+    record: Record, claim: Claim, design: Design, suspects: tuple[Suspect, ...]
+) -> Iterator[Obstacle]:
+    yield from _in_other_files(record, claim)
+    yield from _side_effects(record, claim)
+    yield from _rebuilt_rows(record, claim, design)
+    for finding in record.job.findings:
+        if finding.severity != "note" and _is_uncorrected(record, claim, design, finding, suspects):
+            what = f"{catalogue.rule(finding.code).name} at {place(finding.span, claim.span)}"
+            hint = _HINTS.get(finding.code, "")
+            yield Obstacle("partial", f"a replay cannot correct {what}{hint}", finding)
+
+
+def _in_other_files(record: Record, claim: Claim) -> Iterator[Obstacle]:
+    ran = {unit.path for unit in record.run.program.script.units}
+    for finding in record.job.findings:
+        if finding.severity != "note" and finding.span.path not in ran and finding.code[2] != "0":
+            where = place(finding.span, claim.span)
+            what = catalogue.rule(finding.code).name
+            yield Obstacle("partial", f"the table already holds a leak: {what} in {where}", finding)
+
+
+def _side_effects(record: Record, claim: Claim) -> Iterator[Obstacle]:
+    read = [path for path, node in record.recording.files_read.items() if node in claim.nodes]
+    names = {name for path in read if "." in (name := os.path.basename(path))}
+    for node, remark in record.journal.suppressed.items():
+        matters = node in claim.nodes and remark.message.startswith(
+            ("held back the write", "held back the command")
+        )
+        if matters or any(name in remark.message for name in names):
+            what = remark.message.removeprefix("held back ")
+            reason = f"it depends on {what} at {place(remark.span, claim.span)}"
+            yield Obstacle("refused", f"{reason}; --allow-side-effects lets that happen once")
+
+
+def _sources(record: Record, claim: Claim, design: Design) -> Iterator[Value]:
+    """The oldest source of the evaluated rows, which is as far back as they can be followed."""
+    rest = design.rows
+    for value in record.among(Value, claim.nodes):
+        if value.is_source and overlap(rest, value.ids):
+            rest = np.setdiff1d(rest, value.ids)
+            yield value
+
+
+def _rebuilt_rows(record: Record, claim: Claim, design: Design) -> Iterator[Obstacle]:
+    """Rows made anew from others hide what was learnt before, from the masks and the seal alike."""
+    for source in _sources(record, claim, design):
+        earlier = record.dependence.needed_by([source.node])
+        for event in record.among(Event, earlier, source.time):
+            if isinstance(event, Sampling) or (
+                isinstance(event, Learning) and "transformer" in event.kind
+            ):
+                step, rebuilt = (place(each.span, claim.span) for each in (event, source))
+                reason = (
+                    f"the step at {step} learns from rows that cannot be followed past {rebuilt}"
+                )
+                yield Obstacle("refused", reason)
+
+
+def _is_uncorrected(
+    record: Record, claim: Claim, design: Design, finding: Finding, suspects: tuple[Suspect, ...]
+) -> bool:
+    """Whether the linter found a leak that the run does not account for and no seal would show."""
+    nodes = record.on_lines(finding.span, claim.nodes)
+    if not nodes or not spoils(record, finding, claim.score):
+        return False
+    family, codes = finding.code[2], {each.code for each in suspects}
+    if family == "1":
+        earlier = record.dependence.needed_by(each.node for each in _sources(record, claim, design))
+        return not earlier.isdisjoint(nodes)
+    if finding.code in ("LG401", "LG501"):
+        return False  # The run saw the rows and the columns themselves.
+    if finding.code == "LG402":
+        return True
+    return not any(code[2] == family for code in codes)

@@ -1,0 +1,164 @@
+"""No figure is given until the replay is shown to be faithful, and its honest form sealed."""
+
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+
+from leakguard.replay.events import Learning
+from leakguard.replay.plan import Outcome, Plan, Scored
+from leakguard.replay.rows.poison import Poison
+from leakguard.replay.rows.values import Ints, Mask
+from leakguard.replay.study.claims import Claim
+from leakguard.replay.study.errands import Errand, together
+from leakguard.replay.study.failures import ReplayFailure, failure
+from leakguard.replay.study.obstacles import Obstacle
+from leakguard.replay.study.record import overlap, place
+from leakguard.replay.study.studies import Study
+from leakguard.replay.study.trials import Trial
+
+TOLERANCE = 1e-6
+Target = Literal["rows", "labels"]
+
+
+def unfaithful(study: Study) -> Errand[dict[Claim, Obstacle]]:
+    """A replay with nothing changed has to give the recorded scores, from the same features."""
+    (outcome,) = yield [replace(study.reach(study.claims), proving=True)]
+    recorded, found = study.record.run.outcome.scores, {}
+    for claim in study.claims:
+        for name in claim.targets:
+            first, again = recorded[name], outcome.scores.get(name)
+            if again is None:
+                reason = str(failure(outcome, claim.span))
+            elif not np.isclose(again.value, first.value, rtol=TOLERANCE, atol=1e-12):
+                reason = f"a second run gave {again.value:.6g}, not {first.value:.6g}: something in it is not repeatable"
+            elif again.training != first.training:
+                reason = "a second run gave the model other data: something in it is not repeatable"
+            else:
+                continue
+            found[claim] = Obstacle("refused", reason, faithful=False)
+    return found
+
+
+def check_fold(trial: Trial, claim: Claim) -> Scored:
+    """The honest score of a fold, which must be of the fold's rows and of none that were fitted."""
+    scored, fold = trial.scored(claim), trial.plan.folds[0]
+    if scored.ids is None or scored.train_ids is None or not np.isin(scored.ids, fold.test).all():
+        raise ReplayFailure("the folds could not be made to reach this score")
+    if overlap(scored.ids, scored.train_ids):
+        raise ReplayFailure("copies of the held-out rows still reach the model")
+    for blank in trial.plan.blanks:
+        if blank.name not in trial.outcome.blanked:
+            raise ReplayFailure(
+                f"the column {blank.name or 'of the label'!r} was not found among the features"
+            )
+    return scored
+
+
+@dataclass(frozen=True)
+class Seal:
+    """One way to change a trial's held-out rows, after which the rest must stay as it was."""
+
+    study: Study
+    trial: Trial
+    target: Target
+    gentle: bool = False
+
+    @property
+    def victims(self) -> Ints:
+        test = self.trial.plan.folds[0].test
+        if self.target == "labels":
+            return test
+        # The other half shows whether held-out rows reach each other. Later rows may draw on earlier.
+        return test[len(test) // 2 :] if self.study.design.fixed else test[::2]
+
+    @property
+    def plan(self) -> Plan:
+        plan = self.trial.plan
+        columns = self.study.labels.origins if self.target == "labels" else None
+        poison = Poison(self.victims, plan.folds[0].train, columns, self.gentle)
+        return replace(
+            plan,
+            poison=poison,
+            pinned=self.trial.outcome.picks,
+            steady=frozenset(),
+            bootstrap=None,
+            shares={},
+        )
+
+    def _untouched(self, ids: Ints) -> Mask:
+        if self.target == "rows":
+            return ~np.isin(ids, self.victims)
+        return np.arange(len(ids)) < (1 if self.study.design.fixed else len(ids))
+
+    def moved(
+        self, claim: Claim, outcome: Outcome
+    ) -> Literal["model", "predictions", "label"] | None:
+        """What differs from the trial's own outcome, if anything."""
+        before, after = self.trial.scored(claim), outcome.scores.get(self.trial.target(claim))
+        if after is None:
+            raise failure(outcome, claim.span)
+        if before.training != after.training:
+            return "model"
+        if before.ids is None or after.ids is None or not np.array_equal(before.ids, after.ids):
+            return "predictions"
+        untouched = self._untouched(before.ids)
+        for one, other in (before.inputs, after.inputs), (before.outputs, after.outputs):
+            if one is not None and other is not None and len(one) == len(other) == len(untouched):
+                if (one != other)[untouched].any():
+                    return "predictions"
+        return "label" if before.labels != after.labels else None
+
+
+def breaches(seal: Seal, claims: list[Claim]) -> Errand[tuple[Seal, dict[Claim, str]]]:
+    """The claims whose seal breaks, with the seal that was used in the end."""
+    (outcome,) = yield [seal.plan]
+    broken, crashed = {}, False
+    for claim in claims:
+        try:
+            if moved := seal.moved(claim, outcome):
+                broken[claim] = _BREACHES[seal.target, moved == "predictions"]
+        except ReplayFailure as error:
+            broken[claim], crashed = f"the seal could not be tested: {error}", True
+    # Shifted numbers are new categories to an encoder, and may be out of a function's range.
+    learnt = seal.study.record.among(Learning, seal.study.nodes)
+    if broken and not seal.gentle and (crashed or any(each.kind == "encoder" for each in learnt)):
+        return (yield from breaches(replace(seal, gentle=True), claims))
+    return seal, broken
+
+
+_BREACHES = {
+    ("rows", False): "a leak remains: changing the held-out rows changes the model",
+    ("rows", True): "a leak remains: changing some held-out rows changes the others' predictions",
+    ("labels", False): "a leak remains: changing the held-out labels changes the model",
+    ("labels", True): "a leak remains: the held-out rows' own labels reach their predictions",
+}
+
+
+def unsealed(
+    study: Study, honest: list[Trial], claims: list[Claim]
+) -> Errand[tuple[list[Seal], dict[Claim, Obstacle]]]:
+    targets: list[Target] = ["rows", "labels"] if study.labels.origins else ["rows"]
+    seals = [Seal(study, trial, target) for trial in honest for target in targets]
+    results = yield from together(breaches(seal, claims) for seal in seals)
+    found: dict[Claim, Obstacle] = {}
+    for seal, broken in results:
+        if new := broken.keys() - found.keys():
+            line = yield from _first_difference(seal)
+            found |= {
+                each: Obstacle("refused", broken[each] + line, faithful=True, sealed=False)
+                for each in new
+            }
+    return [seal for seal, _ in results], found
+
+
+def _first_difference(seal: Seal) -> Errand[str]:
+    traced = (
+        replace(each, tracing=True, steady=frozenset()) for each in (seal.trial.plan, seal.plan)
+    )
+    before, after = yield list(traced)
+    for step, content in before.trace.items():
+        if after.trace.get(step, content) != content:
+            span = seal.study.record.run.program.sites[step[0][1]].span
+            return f", first at {place(span, seal.study.claims[0].span)}"
+    return ""

@@ -1,0 +1,70 @@
+"""What only the data shows. These are suspicions, and change no figure."""
+
+from collections.abc import Iterator
+
+import pandas as pd
+
+from leakguard.audits import Remark
+from leakguard.evaluate import data_checks
+from leakguard.replay.events import Value
+from leakguard.replay.rows.matching import matching_columns
+from leakguard.replay.rows.values import Ints, as_table, positions_of
+from leakguard.replay.study.claims import Claim
+from leakguard.replay.study.labels import Labels
+from leakguard.replay.study.record import Record, overlap
+
+
+def suspicions(record: Record, claim: Claim, labels: Labels) -> Iterator[Remark]:
+    """Check the tables that the claim's rows came from."""
+    assert claim.division
+    train, test = claim.division.fit.ids, claim.division.scored
+    sources = [
+        each
+        for each in record.among(Value, claim.nodes)
+        if each.is_source and getattr(each.data, "ndim", 0) == 2
+    ]
+    sources = [each for each in sources if not hasattr(each.data, "nnz")]
+    home, away = (
+        next((each for each in sources if overlap(ids, each.ids) > 0.5), None)
+        for ids in (train, test)
+    )
+    if home is None or away is None:
+        return
+    table = as_table(home.data)
+    yield from _proxies(claim, home, table, labels)
+    sides = _rows(table, home, train), _rows(as_table(away.data), away, test)
+    where = (claim.division.split or home).span
+    if not overlap(test, train):
+        if duplicates := data_checks.duplicate_rows(*sides):
+            yield Remark(str(duplicates), where, "LG403")
+        for shared in data_checks.shared_groups(*sides):
+            if str(shared.column) != record.options.groups:
+                yield Remark(f"{shared} --groups measures what that is worth.", where, "LG603")
+    for missing in data_checks.missing_at_random(table):
+        if missing.rejected:
+            yield Remark(str(missing), home.span)
+
+
+def _rows(table: pd.DataFrame, source: Value, ids: Ints) -> pd.DataFrame:
+    at = positions_of(ids, source.ids)
+    return table.iloc[at[at >= 0]]
+
+
+def _proxies(claim: Claim, source: Value, table: pd.DataFrame, labels: Labels) -> Iterator[Remark]:
+    assert claim.division
+    features, ids = claim.division.fit.sample, claim.division.fit.sample_ids
+    if features is None or ids is None or labels.by_id.empty:
+        return
+    label = labels.origins.get((source.key, source.part))
+    others = table if label is None else table.drop(columns=table.columns[label])
+    at = positions_of(ids, source.ids)
+    for proxy in data_checks.label_proxies(others, labels.of(source.ids)):
+        name, values = (
+            proxy.column,
+            pd.DataFrame(others[proxy.column]).iloc[at[at >= 0], 0].to_numpy(),
+        )
+        by_name = isinstance(name, str) and any(
+            str(each) == name or str(each).startswith(f"{name}_") for each in features
+        )
+        if by_name or any(True for _ in matching_columns(features[at >= 0], values)):
+            yield Remark(f"{proxy} --drop measures the score without it.", source.span, "LG503")

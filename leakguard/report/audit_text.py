@@ -1,0 +1,147 @@
+"""An audit for a terminal, worst score first, in words that a student can follow."""
+
+from collections.abc import Iterator
+
+from click import style
+
+from leakguard.audits import Audit, Evaluation, Remark
+from leakguard.catalogue import rule
+from leakguard.report import gaps
+from leakguard.report.escaping import printable
+from leakguard.report.review import Review, counted
+
+# The rest get a line each.
+SHOWN_IN_FULL = 3
+_COLOURS = {"inflated": "red", "partial": "red", "inconclusive": "yellow", "negligible": "green"}
+
+
+def full(audit: Audit) -> str:
+    review = Review()
+    ranked = sorted(audit.evaluations, key=_badness)
+    blocks = ["\n".join(_in_full(each, review)) for each in ranked[:SHOWN_IN_FULL]]
+    if rest := ranked[SHOWN_IN_FULL:]:
+        blocks.append("\n".join(_table(rest, review)))
+    blocks += [_section(title, found, review) for title, found in gaps.remarks(audit).items()]
+    return "\n\n".join([*blocks, "\n".join(_closing(audit))]) + "\n"
+
+
+def errors(audit: Audit) -> str:
+    return "".join(f"{_remark(each, Review())}\n" for each in audit.errors)
+
+
+def _badness(evaluation: Evaluation) -> tuple[int, float]:
+    order = ("inflated", "partial", "inconclusive", "refused", "negligible")
+    return order.index(gaps.status(evaluation)), -gaps.weight(evaluation.gap, evaluation)
+
+
+def _status(evaluation: Evaluation, width: int = 0) -> str:
+    status = gaps.status(evaluation)
+    return style(status.ljust(width), _COLOURS.get(status, "magenta"), bold=True)
+
+
+def _what(evaluation: Evaluation) -> str:
+    return printable(evaluation.metric + f" of {evaluation.model}" * bool(evaluation.model))
+
+
+def _in_full(evaluation: Evaluation, review: Review) -> Iterator[str]:
+    place = printable(review.place(evaluation.span))
+    yield f"{_status(evaluation)}: {style(_what(evaluation), bold=True)} at {place}"
+    yield from (
+        f"  {name:<12}{value:>9}  {words}".rstrip() for name, value, words in _figures(evaluation)
+    )
+    if evaluation.status != "measured":
+        yield f"  No honest score: {printable(evaluation.reason or '')}."
+        return
+    yield f"  {_meaning(evaluation)}"
+    if evaluation.causes:
+        yield from _breakdown(evaluation, review)
+    for each in evaluation.companions:
+        yield f"  {each.metric.capitalize()}: {gaps.number(each.leaky)} leaky, {gaps.number(each.honest)} honest."
+    if evaluation.choices:
+        wins = [f"{printable(name)} ({count})" for name, count in evaluation.choices.items()]
+        others = f"; {counted(len(wins) - 3, 'other')}" * (len(wins) > 3)
+        yield f"  Folds won, of {len(evaluation.honest_scores)}: {'; '.join(wins[:3])}{others}."
+
+
+def _figures(evaluation: Evaluation) -> Iterator[tuple[str, str, str]]:
+    yield "reported", gaps.score(evaluation.reported, evaluation), "what the script prints"
+    if evaluation.status == "measured":
+        count = len(evaluation.honest_scores)
+        where = f"over {count} folds" if count > 1 else "on its own test rows"
+        honest, gap = (
+            gaps.interval(each, evaluation)
+            for each in (evaluation.honest_interval, evaluation.gap_interval)
+        )
+        yield "leaky", gaps.score(evaluation.leaky, evaluation), f"the script as written, {where}"
+        yield (
+            "honest",
+            gaps.score(evaluation.honest, evaluation),
+            f"with every leak corrected (95% interval {honest})",
+        )
+        yield (
+            "gap",
+            gaps.score(evaluation.gap, evaluation, "+"),
+            f"what the leaks add (95% interval {gap})",
+        )
+
+
+def _meaning(evaluation: Evaluation) -> str:
+    if not evaluation.causes:
+        return "No step saw the scored rows. Any difference is the luck of the split."
+    return gaps.explanation(evaluation).partition("without leaks. ")[2]
+
+
+def _breakdown(evaluation: Evaluation, review: Review) -> Iterator[str]:
+    yield "  From reported to honest:"
+    rows = [(evaluation.luck, "the luck of the script's own split")]
+    for cause in sorted(evaluation.causes, key=lambda each: -(each.gap or 0)):
+        what = f"{cause.code} {rule(cause.code).name} at {printable(review.place(cause.span))}"
+        rows.append((cause.gap, what + " (an equal part of a joint share)" * cause.pooled))
+        if cause.code.startswith("LG3") and evaluation.balance is not None:
+            size = gaps.score(evaluation.balance, evaluation, "+")
+            rows.append(
+                (None, f"  of which {size} is the changed class balance of the scored rows")
+            )
+    for share, words in rows:
+        yield f"  {'' if share is None else gaps.score(share, evaluation, '+'):>21}  {words}"
+
+
+def _table(evaluations: list[Evaluation], review: Review) -> Iterator[str]:
+    def row(status: str, *cells: str) -> str:
+        return status + "".join(f"{each:>10}" for each in cells[:3]) + f"  {cells[3]}"
+
+    yield style(
+        row(" " * 12, "reported", "honest", "gap", "other scores (--at shows one in full)"),
+        bold=True,
+    )
+    for each in evaluations:
+        figures = (
+            gaps.score(each.reported, each),
+            gaps.score(each.honest, each),
+            gaps.score(each.gap, each, "+"),
+        )
+        yield row(
+            _status(each, 12), *figures, f"{_what(each)} at {printable(review.place(each.span))}"
+        )
+
+
+def _section(title: str, remarks: tuple[Remark, ...], review: Review) -> str:
+    return "\n".join(
+        [style(f"{title}:", bold=True), *(f"  {_remark(each, review)}" for each in remarks)]
+    )
+
+
+def _remark(remark: Remark, review: Review) -> str:
+    return printable(
+        " ".join(filter(None, [f"{review.place(remark.span)}:", remark.code, remark.message]))
+    )
+
+
+def _closing(audit: Audit) -> Iterator[str]:
+    if audit.interrupted:
+        yield f"Stopped early, after {counted(audit.repeats, 'repeat')}."
+    if not audit.evaluations:
+        yield "Found no score on held-out rows to audit."
+    elif any(each.status == "measured" for each in audit.evaluations):
+        yield "Each measured score was replayed faithfully, and its honest form is sealed."
+        yield f"To reproduce: {printable(audit.command)}"
