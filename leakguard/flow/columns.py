@@ -54,8 +54,10 @@ class Columns:
     def get(self, name: str) -> Column:
         if name in self.named:
             return self.named[name]
-        if self.exact or not self.named:
+        if (self.exact and self.open) or not self.named:
             return loaded(name)
+        if not self.open:
+            return Column(self.marks)
         # The name may stem from a column that was renamed or expanded.
         stems = [c.marks for n, c in self.named.items() if n == UNNAMED or name.startswith(n)]
         return loaded(name)._replace(marks=frozenset().union(*stems))

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 import libcst as cst
 
+from leakguard.flow import names
 from leakguard.flow.events import (
     NO_MARKS,
     Choose,
@@ -131,8 +132,11 @@ def branch(run: Interpreter, arms: Sequence[Arm], tentative: Sequence[Choose] = 
 
 
 def _keeps_score(choice: Choose, writes: list[Write]) -> bool:
-    """A test against a tolerance chooses nothing. One against the best so far stores the score."""
-    return any(not marks_of(value).isdisjoint(choice.scores) for _, _, value in writes)
+    """A test against a tolerance chooses nothing. One against the best so far replaces it."""
+    tested = names.mentioned(choice.site.node)
+    return any(
+        key in tested and not marks_of(value).isdisjoint(choice.scores) for _, key, value in writes
+    )
 
 
 def match_statement(run: Interpreter, node: cst.Match) -> Exit | None:

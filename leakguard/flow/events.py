@@ -20,11 +20,12 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Unit:
-    """A parsed cell."""
+    """A top-level statement of a parsed cell."""
 
     path: Path
     cell: Cell
     tree: cst.Module
+    statement: cst.CSTNode
 
 
 class Site(NamedTuple):
@@ -128,13 +129,17 @@ class Scoring(Enum):
 
 @dataclass(eq=False, slots=True)
 class Evaluate(Event):
-    """A score. `is_sweep` means that it holds the scores of many candidates at once."""
+    """A score. `is_sweep` means that it holds the scores of many candidates at once.
+
+    `caller` is the call that led here from the file being checked, if this is another file.
+    """
 
     scoring: Scoring
     prediction: Predict
     rows: Rows
     marks: Marks
     loops: tuple[Loop, ...]
+    caller: Site | None
     is_sweep: bool = False
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
@@ -47,7 +48,11 @@ def _name(run: Interpreter, node: cst.Name) -> Value:
 
 
 def _string(run: Interpreter, node: cst.SimpleString) -> Value:
-    return Const(node.raw_value)
+    text = node.raw_value
+    if "\\" in text:
+        with warnings.catch_warnings(action="ignore"), suppress(SyntaxError, ValueError):
+            text = str(node.evaluated_value)
+    return Const(text)
 
 
 def _number(run: Interpreter, node: cst.Integer | cst.Float) -> Value:

@@ -87,6 +87,7 @@ class Interpreter(State):
         self.defined: dict[cst.CSTNode, Function | Class] = {}
         self.called: set[cst.CSTNode] = set()
         self.rounds = 1
+        self._path = unit.path
         self._fuel = BASE_FUEL
         self._stack: list[cst.CSTNode | None] = []
         self._calls = Counter[cst.CSTNode]()
@@ -130,11 +131,12 @@ class Interpreter(State):
 
     def run_module(self, module: Module, units: Sequence[Unit], name: str) -> None:
         module.scope = Scope(variables={"__name__": Const(name)})
-        for unit in units:
-            self._fuel += FUEL_PER_LINE * unit.cell.code.count("\n")
-            with self.entering(module.scope, unit):
-                for statement in unit.tree.body:
-                    self.execute(statement)
+        cells = {id(unit.cell): unit.cell for unit in units}.values()
+        self._fuel += FUEL_PER_LINE * sum(cell.code.count("\n") for cell in cells)
+        with self.entering(module.scope, self.frame.unit) as frame:
+            for unit in units:
+                frame.unit = unit
+                self.execute(unit.statement)
 
     def _run_apart(self, module: Module, name: str) -> None:
         """Run another file. Its scores are its own affair, and no branch takes its names back."""
@@ -198,7 +200,7 @@ class Interpreter(State):
             return External(f"{owner.name}.{name}"[:200])
         if isinstance(owner, Module):
             return self._module_attribute(owner, name)
-        site = self.site(node or self.frame.unit.tree)
+        site = self.site(node or self.frame.unit.statement)
         if found := self._own_attribute(owner, name):
             if isinstance(found, Partial) and isinstance(found.function, Function):
                 if found.function.decorators & {"property", "cached_property"}:
@@ -289,7 +291,11 @@ class Interpreter(State):
         spent = not self.has_fuel or self._calls[node] > MAX_CALLS
         if spent or node in self._stack or len(self._stack) > MAX_DEPTH:
             return dispatch.unknown_call(call)
+        outer = self.caller
+        if call.site.unit.path == self._path != function.unit.path:
+            self.caller = call.site
         result = definitions.call_function(self, function, call)
+        self.caller = outer
         if names.is_augmenting(function.name) and isinstance(result, Data):
             return dispatch.augmented(call, result)
         return result

@@ -24,6 +24,8 @@ _COLUMNS = frozenset("col cols column columns feature features feat feats channe
 _LABELS = frozenset("y label labels target targets class outcome".split())
 _NETWORKS = frozenset("model net network classifier clf cnn rnn lstm mlp gnn module".split())
 _SCORES = frozenset("acc accuracy loss cost error auc score scores evaluate eval metrics".split())
+_TRUTHS = frozenset("actual true truth real observed expected test".split())
+_KEYS = frozenset("id ids key name path file filename url index".split())
 _SUBJECTS = frozenset("patient subject participant speaker".split())
 _AUGMENTING = re.compile(r"augment|(^|_)aug($|_)|flip|jitter|add_?\w*noise|mixup|time_?warp", re.I)
 _RESAMPLING = re.compile(r"smote|adasyn|(over|under)_?sampl", re.I)
@@ -69,8 +71,15 @@ def is_table(name: str) -> bool:
 
 
 def is_positions(name: str) -> bool:
+    """Whether a subscript is called as row positions are: `rows`, `train_idx` or just `test`."""
     said = words(name)
-    return _COLUMNS.isdisjoint(said) and not _POSITIONS.isdisjoint(said)
+    is_purpose = len(said) == 1 and said[0] in _PURPOSES
+    return is_purpose or (_COLUMNS.isdisjoint(said) and not _POSITIONS.isdisjoint(said))
+
+
+def is_key(column: str) -> bool:
+    """Whether a column identifies a row, so that what is made from it is looked up."""
+    return not _KEYS.isdisjoint(words(column)[-1:])
 
 
 def is_label(name: str) -> bool:
@@ -120,3 +129,14 @@ def spelling(node: cst.CSTNode) -> str:
 
 def is_score(name: str) -> bool:
     return not _SCORES.isdisjoint(words(name))
+
+
+def is_truth(name: str) -> bool:
+    return not _TRUTHS.isdisjoint(words(name))
+
+
+def mentioned(node: cst.CSTNode) -> set[str]:
+    """The names, attributes and keys in an expression."""
+    if isinstance(node, (cst.Name, cst.SimpleString)):
+        return {node.raw_value if isinstance(node, cst.SimpleString) else node.value}
+    return set().union(*map(mentioned, node.children))

@@ -43,11 +43,13 @@ def _parsed(path: Path, content: bytes) -> list[Unit]:
 
 
 def parse(document: Document) -> tuple[list[Unit], list[tuple[Cell, ParseError]]]:
-    """The cells that can be parsed, and the errors of the others."""
+    """The statements of the cells that can be parsed, and the errors of the others."""
     units, errors = [], []
     for cell in document.cells:
         try:
-            units.append(Unit(document.path, cell, parse_cell(cell)))
+            tree = parse_cell(cell)
         except ParseError as error:
             errors.append((cell, error))
+        else:
+            units += (Unit(document.path, cell, tree, statement) for statement in tree.body)
     return units, errors

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from enum import Enum, auto
+from functools import lru_cache
 from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
@@ -201,6 +202,7 @@ def contains(outer: Rows, inner: Rows) -> bool:
     )
 
 
+@lru_cache(maxsize=1024)
 def saw(seen: Rows, scored: Rows, strictly: bool = False) -> bool:
     """Whether some scored rows are known to be among the seen ones. Unknown counts as no.
 
@@ -208,11 +210,12 @@ def saw(seen: Rows, scored: Rows, strictly: bool = False) -> bool:
     """
     if seen.exact and scored.exact:
         return any(_meet(a, b, strictly) for a in seen.parts for b in scored.parts)
+    # Alternatives tend to come in matching pairs, such as both sides of one of two splits.
+    if any(_opposed(a, b) for a in seen.parts for b in scored.parts):
+        return False
     if not seen.exact and not all(
         any(_meet(a, b, strictly) for b in scored.parts) for a in seen.parts
     ):
-        return False
-    if any(_opposed(a, b) for a in seen.parts for b in scored.parts) and not seen.exact:
         return False
     met = [any(_meet(a, b, strictly) for a in seen.parts) for b in scored.parts]
     return all(met) if strictly and not scored.exact else any(met)

@@ -32,6 +32,7 @@ class State(ABC):
         self.conditions: Marks = NO_MARKS
         self.checkpoints: Marks = NO_MARKS
         self.filters: tuple[tuple[int, Step], ...] = ()
+        self.caller: Site | None = None
         self.graph = Data(loops=())
         self._journal: list[Write] | None = None
 

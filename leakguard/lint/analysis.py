@@ -19,7 +19,7 @@ from leakguard.lint.checks import CHECKS
 from leakguard.lint.checks.evidence import Evidence, Leak
 from leakguard.source.document import Cell, Document
 from leakguard.source.parsing import ParseError
-from leakguard.source.positions import locate
+from leakguard.source.positions import Locator
 
 MAX_SCORES = 8
 # The parser's limits keep a tree far shallower than this, even under the deepest calls.
@@ -75,7 +75,7 @@ def _by_cause(leaks: Iterable[Leak], path: Path) -> list[list[Leak]]:
     """One group for each place and family, of the gravest kind of leak that was found there."""
     groups: dict[tuple[Site, str], list[Leak]] = defaultdict(list)
     for leak in leaks:
-        if any(site and site.unit.path == path for site in (leak.site, leak.split, leak.score)):
+        if any(site.unit.path == path for site in leak.sites):
             groups[leak.site, catalogue.rule(leak.code).family].append(leak)
     causes = []
     for group in groups.values():
@@ -89,13 +89,12 @@ def _by_cause(leaks: Iterable[Leak], path: Path) -> list[list[Leak]]:
 
 
 def _findings(causes: list[list[Leak]]) -> list[Finding]:
-    spans = _spans(
-        s for cause in causes for leak in cause for s in (leak.site, leak.split, leak.score) if s
-    )
+    spans = _spans(site for cause in causes for leak in cause for site in leak.sites)
     findings = []
     for first, *others in causes:
         related = [Label("split here", spans[first.split])] if first.split else []
         related += [Label("scored here", spans[leak.score]) for leak in (first, *others)]
+        related += [Label("called here", spans[first.caller])] if first.caller else []
         severity = "note" if first.is_note else catalogue.rule(first.code).severity
         span = spans[first.site]
         findings.append(
@@ -108,10 +107,11 @@ def _spans(sites: Iterable[Site]) -> dict[Site, Span]:
     nodes: dict[Unit, list[cst.CSTNode]] = defaultdict(list)
     for unit, node in sites:
         nodes[unit].append(node)
+    locators = {unit.tree: Locator(unit.path, unit.cell, unit.tree) for unit in nodes}
     return {
         Site(unit, node): span
         for unit, wanted in nodes.items()
-        for node, span in locate(unit.path, unit.cell, unit.tree, wanted).items()
+        for node, span in locators[unit.tree].spans(unit.statement, wanted).items()
     }
 
 

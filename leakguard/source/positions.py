@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import cached_property
+from itertools import accumulate
 from pathlib import Path
 
 import libcst as cst
@@ -31,21 +33,40 @@ class _Recorder(CodegenState):
         yield
         self.extents[node] = (start, len(self.tokens))
 
-    def position(self, token: int) -> tuple[int, int]:
+    def position(self, token: int, rows_above: int) -> tuple[int, int]:
         before = "".join(self.tokens[:token])
-        return before.count("\n") + 1, len(before) - before.rfind("\n")
+        return rows_above + before.count("\n") + 1, len(before) - before.rfind("\n")
 
 
-def locate(
-    path: Path, cell: Cell, tree: cst.Module, nodes: Iterable[cst.CSTNode]
-) -> dict[cst.CSTNode, Span]:
-    """The span of each expression or simple statement in a cell's tree."""
-    if cell.folded_row:
-        width = len(cell.text.lstrip("\n")) + 1
-        return dict.fromkeys(nodes, Span(path, None, cell.folded_row, 1, cell.folded_row, width))
-    recorder = _Recorder(tree, nodes)
-    tree._codegen(recorder)
-    return {
-        node: Span(path, cell.number, *recorder.position(start), *recorder.position(end))
-        for node, (start, end) in recorder.extents.items()
-    }
+class Locator:
+    """Locates nodes in one parsed cell, writing out only the statements that hold them."""
+
+    def __init__(self, path: Path, cell: Cell, tree: cst.Module) -> None:
+        self._path, self._cell, self._tree = path, cell, tree
+
+    def spans(self, statement: cst.CSTNode, nodes: Iterable[cst.CSTNode]) -> dict[cst.CSTNode, Span]:
+        """The span of each expression in a top-level statement."""
+        path, cell = self._path, self._cell
+        if row := cell.folded_row:
+            width = len(cell.text.lstrip("\n")) + 1
+            return dict.fromkeys(nodes, Span(path, None, row, 1, row, width))
+        recorder = _Recorder(self._tree, nodes)
+        statement._codegen(recorder)
+        above = self._rows_above(statement, "".join(recorder.tokens).rstrip("\n"))
+        return {
+            node: Span(path, cell.number, *recorder.position(start, above), *recorder.position(end, above))
+            for node, (start, end) in recorder.extents.items()
+        }
+
+    def _rows_above(self, statement: cst.CSTNode, text: str) -> int:
+        code = self._cell.code
+        if code.count(text) == 1:
+            return code.count("\n", 0, code.index(text))
+        return self._all_rows_above[statement]
+
+    @cached_property
+    def _all_rows_above(self) -> dict[cst.CSTNode, int]:
+        """For statements that are repeated, or were respelt from Python 2."""
+        tree = self._tree
+        heights = (tree.code_for_node(statement).count("\n") for statement in tree.body)
+        return dict(zip(tree.body, accumulate(heights, initial=len(tree.header)), strict=False))

@@ -74,13 +74,12 @@ def _fresh_item(state: State, site: Site) -> Data:
     return Data(state.source(firm=False).then(state.item_step(site)))
 
 
-def _fold_keys(value: Value, depth: int = 0) -> set[int]:
-    if isinstance(value, Items) and depth < 3:
-        return set().union(*[_fold_keys(item, depth + 1) for item in value.items[:4]])
-    if isinstance(value, Data) and value.rows and (steps := value.rows.parts[0].steps):
-        last = steps[-1]
-        return {last.key} if last.cut.by is By.FOLD else set()
-    return set()
+def _fold_keys(member: Value) -> set[int]:
+    """The keys of the folds whose both sides are in one member of a list."""
+    parts = member.items if isinstance(member, Items) else []
+    rows = (as_data(part).rows for part in parts)
+    steps = {step for each in rows if each for step in each.parts[0].steps[-1:]}
+    return {s.key for s in steps if s.cut.by in (By.FOLD, By.SPLIT) and s.opposite() in steps}
 
 
 class Zipped(Value):

@@ -158,7 +158,7 @@ def call_method(receiver: Value, call: Call) -> Value:
     if name in ("minimize", "apply_gradients"):
         estimator_of(call.state, call.state.graph, "network").loops = call.state.loops
         return Data(form=Form.TRAINING_STEP)
-    if data.form is Form.PLOT:
+    if data.form is Form.PLOT or name in ("plot", "hist", "boxplot"):
         return _plot(call)
     if "feed_dict" in call.kwargs or (name == "run" and isinstance(call.arg(2), Table)):
         return training.run_graph(call)

@@ -253,6 +253,11 @@ def _weights(call: Call) -> Value:
     return Data(marks=only(marks_of(call.args[0]), Choose))
 
 
+def _logged_scores(call: Call) -> Value:
+    model = estimator_of(call.state, call.args[0])
+    return Data(marks=model.scores | only(model.learnt, Choose))
+
+
 def _as_network(call: Call) -> Value:
     estimator_of(call.state, call.args[0], "network")
     return call.args[0] if call.name in ("train", "eval") else Data()
@@ -333,6 +338,7 @@ METHODS: dict[str, Callable[[Call], Value]] = {
         (_set_params, "set_params"),
         (_load_weights, "load_weights load_state_dict set_weights reset_parameters"),
         (_weights, "state_dict get_weights get_params"),
+        (_logged_scores, "evals_result get_best_score"),
         (_as_network, "parameters named_parameters train eval compile zero_grad"),
         (_support, "get_support get_feature_names get_feature_names_out feature_importance"),
         (_support, "get_feature_importance get_fscore"),

@@ -8,7 +8,6 @@ from leakguard.flow.events import Choose, Evaluate, Learn, Site, among, only, wi
 from leakguard.flow.library import indexing, operators, scores, stacking, statistics
 from leakguard.flow.library.derive import column_names, derive
 from leakguard.flow.library.indexing import Key
-from leakguard.flow.library.scores import best_of
 from leakguard.flow.rows import By, Cut, Step
 from leakguard.flow.state import Call, State
 from leakguard.flow.values import (
@@ -24,6 +23,7 @@ from leakguard.flow.values import (
     Value,
     as_data,
     constant,
+    join_all,
     marks_of,
     new_symbol,
 )
@@ -41,7 +41,15 @@ def attribute(state: State, site: Site, data: Data, name: str) -> Value:
         return Data(symbol=symbol)
     if name in ("params", "x") and among(data.marks, Choose):
         return Data(marks=without(data.marks, Evaluate))
-    if data.rows is None and data.marks:
+    if data.rows is None and name in data.columns.named:
+        return indexing.column(state, data, name, site)
+    if (
+        data.rows is None
+        and (data.marks or data.columns.named)
+        and data.form is not Form.EXPRESSION
+    ):
+        if name == "T":
+            return data
         return Data(marks=marks_of(data), form=data.form, symbol=symbol)
     if name == "columns":
         return _column_list(data)
@@ -55,9 +63,7 @@ def attribute(state: State, site: Site, data: Data, name: str) -> Value:
     ):
         return _whole_dataset(data) if name == "dataset" else data
     if name == "T":
-        return (
-            Data(None, data.columns.vague(), data.marks) if data.rows and data.rows.firm else data
-        )
+        return Data(None, marks=marks_of(data)) if data.rows and data.rows.firm else data
     if data.columns.only is not None:
         return derive([data])
     if data.rows and (data.rows.firm or data.rows.parts[0].steps):
@@ -94,9 +100,15 @@ def _column_list(data: Data) -> Value:
 def keeps_columns(call: Call) -> Value:
     """A conversion, which changes neither rows nor columns."""
     first = call.arg(0, "data", "object")
+    if call.name in ("DataFrame", "from_dict") and (
+        records := _records(first, call.arg(2, "columns"))
+    ):
+        first = records
     if isinstance(first, Table):
-        if scores.compares_with_truth(first.members()):  # They are set side by side to be read.
-            scores.score(call.state, call.site, first.members())
+        if any(map(names.is_truth, map(str, first.entries))) and scores.compares_with_truth(
+            first.members()
+        ):
+            scores.score(call.state, call.site, first.members())  # They are set side by side.
         return _from_dict(first)
     if isinstance(first, Items) and not first.collected:
         if not any(as_data(member).rows for member in first.members()):
@@ -105,7 +117,7 @@ def keeps_columns(call: Call) -> Value:
     if first is None or isinstance(first, Const):
         return Data() if first is None else first
     result = data.copy()
-    result.about = data.about if data.form is Form.LENGTH else None
+    result.about = data.about if data.form in (Form.LENGTH, Form.RANKED) else None
     if result.rows is None and result.form is Form.PLAIN and not call.is_method:
         result.rows = None if among(result.marks, Evaluate) else call.state.unknown().rows
     if call.name == "DataFrame" and (given := call.arg(2, "columns")):
@@ -113,6 +125,17 @@ def keeps_columns(call: Call) -> Value:
     if call.name == "reset_index" and data.form is Form.SUMMARY:
         result.form = Form.SUMMARY
     return call.result(result)
+
+
+def _records(given: Value | None, header: Value | None) -> Table | None:
+    """A table of scores that was built a row at a time, as one value for each column."""
+    if not isinstance(given, (Items, Table)) or not among(marks_of(given), Evaluate):
+        return None
+    row = join_all(given.members())
+    found, complete = column_names(header)
+    if isinstance(row, Items) and complete and len(found) == len(row.items):
+        return Table(dict(zip(found, row.items, strict=True)))
+    return row if isinstance(row, Table) else None
 
 
 def _renamed_to(columns: Columns, given: Value) -> Columns:
@@ -142,6 +165,8 @@ def _from_dict(table: Table) -> Data:
     )
     named = {str(k): indexing.assigned_column(frame, str(k), v) for k, v in table.entries.items()}
     frame.columns = frame.columns.assign(named)
+    if among(frame.columns.marks, Evaluate):
+        frame.rows, frame.columns = None, frame.columns.vague()
     return frame
 
 
@@ -253,7 +278,7 @@ def _set_index(call: Call) -> Value:
 def _head(call: Call) -> Value:
     data, count = call.data(0), call.arg(1, "n") or Const(5)
     if data.form is Form.RANKED and constant(count) == 1:
-        return data.copy(best_of(call.state, call.site, "sorting", marks_of(data)))
+        return scores.first_ranked(call.state, call.site, data)
     piece = Slice(None, count) if call.name in ("head", "take") else Slice(count)
     if call.name == "take" and as_data(count).rows:
         return indexing.get(call.state, data, Key(call.site, [count], "iloc"))
@@ -347,7 +372,8 @@ def _evaluated(frame: Data, value: Value) -> Column:
     """A polars expression, as a frame computes it."""
     data = as_data(value)
     result = data.columns.blend()
-    for name in result.roots if data.rows is None else ():
+    for name in sorted(result.roots) if data.rows is None else ():
+        indexing.mention(frame, [name])
         result = result._replace(roots=result.roots - {name}).merged(frame.columns.get(name))
     for learnt in among(marks_of(data), Learn) if frame.rows and data.rows is None else ():
         if learnt.pending and frame.rows:

@@ -6,7 +6,7 @@ from leakguard.flow import names
 from leakguard.flow.columns import Column, Columns, single
 from leakguard.flow.events import Choose, Learn, Marks, Predict, Site, Window, among, only
 from leakguard.flow.library.derive import as_column, column_names
-from leakguard.flow.library.scores import best_of
+from leakguard.flow.library.scores import first_ranked
 from leakguard.flow.rows import TRAINING, Bound, By, Cut, Rows, Step, narrow
 from leakguard.flow.state import State
 from leakguard.flow.values import (
@@ -38,7 +38,7 @@ def get(state: State, data: Data, key: Key) -> Data:
     """`data[key]`"""
     first = key.parts[0]
     if data.form is Form.RANKED and constant(first) in (0, -1):
-        return data.with_rows(None).copy(best_of(state, key.site, "sorting", marks_of(data)))
+        return first_ranked(state, key.site, data)
     if len(key.parts) == 1 and not key.accessor and not _picks_rows(data, first, key.name):
         result = pick_columns(state, data, first, key.site)
     else:
@@ -60,16 +60,18 @@ def _picks_rows(data: Data, key: Value, spelling: str) -> bool:
         return type(key.value) is int
     if isinstance(key, Slice):
         return True
-    if isinstance(key, Items) and not key.collected and column_names(key)[0]:
+    if (
+        isinstance(key, Items)
+        and not key.collected
+        and (column_names(key)[0] or is_other_column(key.rest))
+    ):
         return False
     index = as_data(key)
     if index.selects or index.form in (Form.POSITIONS, Form.COUNTER):
         return True
     if index.rows and index.rows.is_divided and not _is_at_one(index.rows):
         return True
-    return names.is_positions(spelling) or bool(
-        names.purpose(spelling) and names.is_table(spelling)
-    )
+    return names.is_positions(spelling)
 
 
 def _is_at_one(rows: Rows) -> bool:
@@ -130,6 +132,11 @@ def sliced(state: State, data: Data, index: Slice, site: Site) -> Rows:
         return data.rows
     if (own := _unstacked(data.rows, start, index.stop)) is not None:
         return own
+    if start is not None and len(data.rows.sources()) > 1:
+        # The tail of several stacked tables is not sure to hold any of the first.
+        first = data.rows.parts[0].source.root()
+        others = tuple(part for part in data.rows.parts if part.source.root() is not first)
+        data = data.with_rows(Rows(others, data.rows.exact))
     cut = Cut(By.SLICE, site, start=_bound(start), stop=_bound(index.stop))
     moving = [isinstance(end, Data) and end.form is Form.COUNTER for end in (start, index.stop)]
     if all(moving) and state.loops:
@@ -172,7 +179,7 @@ def pick_columns(state: State, data: Data, key: Value, site: Site) -> Data:
     found, complete = column_names(key)
     marks = picking(key)
     if complete and found:
-        _mention(data, found)
+        mention(data, found)
         columns = data.columns.select(found, site)
     elif isinstance(key, Items) and is_other_column(key.rest) and complete_but_for_rest(key):
         gone = [name for name in known_columns(data) if name not in found]
@@ -209,7 +216,7 @@ def column(state: State, data: Data, name: str, site: Site) -> Data:
         return Data(state.source((data.symbol, name), name), marks=data.marks)
     if data.form is Form.BUNCH:
         return _bunch_entry(data, name, site)
-    _mention(data, [name])
+    mention(data, [name])
     result = Data(data.rows, single(data.columns.get(name), name), data.marks, about=data)
     if data.form is Form.SUMMARY:
         for learnt in among(data.marks, Learn):
@@ -221,6 +228,8 @@ def column(state: State, data: Data, name: str, site: Site) -> Data:
 def _in_form_of(data: Data, result: Data) -> Data:
     if data.form in (Form.GROUPED, Form.WINDOWED, Form.RANKED, Form.SUMMARY, Form.MISSINGNESS):
         result.form, result.selects = data.form, data.selects
+    if data.form is Form.RANKED:
+        result.about = data.about or data
     return result
 
 
@@ -234,7 +243,7 @@ def _bunch_entry(bunch: Data, name: str, site: Site) -> Data:
     return Data()
 
 
-def _mention(data: Data, found: list[str]) -> None:
+def mention(data: Data, found: list[str]) -> None:
     if data.rows and data.columns.open:
         seen = data.rows.parts[0].source.seen_columns
         seen.update(dict.fromkeys(name for name in found if name not in data.columns.named))

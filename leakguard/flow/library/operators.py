@@ -35,6 +35,8 @@ _ARITHMETIC: dict[str, Callable[[Any, Any], Any]] = {
     "Multiply": operator.mul,
     "Divide": operator.truediv,
     "FloorDivide": operator.floordiv,
+    "BitAnd": operator.and_,
+    "BitOr": operator.or_,
 }
 _ORDERINGS: dict[str, Callable[[Any, Any], Any]] = {
     "LessThan": operator.lt,

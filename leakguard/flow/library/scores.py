@@ -20,7 +20,7 @@ from leakguard.flow.events import (
     only,
     without,
 )
-from leakguard.flow.library.derive import derive
+from leakguard.flow.library.derive import column_names, derive
 from leakguard.flow.rows import By, Rows, contains
 from leakguard.flow.state import Call, State
 from leakguard.flow.values import (
@@ -53,20 +53,19 @@ def score(
         for prediction in among(marks, Predict)[-MAX_PREDICTIONS:]:
             rows = _scored_rows(prediction.rows, as_data(operand).rows)
             shaped = prediction.marks | only(marks, Choose)
-            event = Evaluate(site, scoring, prediction, rows, shaped, state.loops, is_sweep)
+            event = Evaluate(
+                site, scoring, prediction, rows, shaped, state.loops, state.caller, is_sweep
+            )
             scores.append(state.emit(event))
     return Data(marks=frozenset(scores) or only(all_marks(operands), Evaluate, Choose))
 
 
 def _scored_rows(predicted: Rows, kept: Rows | None) -> Rows:
     """Predictions for all rows may be cut down to some before they are scored."""
-    if kept is None or not contains(predicted, kept):
+    if kept is None or kept == predicted or not contains(predicted, kept):
         return predicted
-    return kept.without(
-        s
-        for s in kept.steps()
-        if s.cut.by is By.ITEM or (s.cut.by is By.COPY and s not in predicted.steps())
-    )
+    later = set(kept.steps()).difference(predicted.steps())
+    return kept.without(s for s in later if s.is_single or s.cut.by in (By.ITEM, By.COPY))
 
 
 def metric(call: Call) -> Value:
@@ -117,7 +116,10 @@ def _may_be_label(truth: Data, prediction: Predict) -> bool:
 
 
 def show(state: State, site: Site, values: Sequence[Value]) -> None:
-    if marks := only(all_marks(values), Evaluate, Choose):
+    """Record the scores and choices that reach the reader. Predictions report neither."""
+    figures = (marks for marks in map(marks_of, values) if marks)
+    shown = [marks for marks in figures if only(marks, Evaluate) or not only(marks, Predict)]
+    if marks := only(NO_MARKS.union(*shown), Evaluate, Choose):
         state.emit(Show(site, marks, state.loops, state.conditions))
 
 
@@ -180,6 +182,14 @@ def ranking(call: Call) -> Value:
     data = call.data(0)
     marks = marks_of(data)
     ranked = data.with_rows(data.rows)
+    keys = [
+        name
+        for name in column_names(call.arg(1 + call.name.startswith("n"), "by", "columns"))[0]
+        if name in data.columns.named
+    ]
+    if keys and data.rows is None:  # Only the sorting key is compared, and the rest goes with it.
+        marks = data.columns.named[keys[0]].marks
+        ranked.about = Data(marks=marks)
     if call.name == "argsort" and data.rows:
         ranked.form = Form.POSITIONS
     if among(marks, Evaluate):
@@ -187,7 +197,7 @@ def ranking(call: Call) -> Value:
             return ranked.copy(best_of(call.state, call.site, call.name, marks))
         ranked.form = Form.RANKED
         if call.mutates():
-            data.form = Form.RANKED
+            data.form, data.about = Form.RANKED, ranked.about
     return ranked
 
 
@@ -197,3 +207,9 @@ def are_rivals(left: Value, right: Value) -> bool:
         {s.prediction.fits for s in among(marks_of(v), Evaluate)} for v in (left, right)
     )
     return bool(first and second) and first != second
+
+
+def first_ranked(state: State, site: Site, ranked: Data) -> Data:
+    """The entry at either end of sorted scores."""
+    compared = marks_of(ranked.about or ranked)
+    return ranked.with_rows(None).copy(best_of(state, site, "sorting", compared))

@@ -169,5 +169,7 @@ def _as_collected(state: State, row: Data, depth: int) -> Data:
     done = [step for step in row.rows.steps() if step.is_single and step.cut.loop not in outer]
     windows = [Window(step.cut.site, "window") for step in done if step.cut.name == "window"]
     rows = row.rows.without(done).then(*filters[-2:] if done else ())
+    if any(step.cut.by is By.ITEM for step in rows.steps()):
+        windows = []  # They slide within one row.
     form = Form.POSITIONS if row.form is Form.POSITIONS else Form.PLAIN
     return Data(rows, row.columns.vague(), row.marks.union(windows), form)

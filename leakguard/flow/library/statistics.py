@@ -162,7 +162,7 @@ def aggregate(call: Call) -> Value:
         return data.with_rows(data.rows)
     if only(marks_of(data), Evaluate, Predict):
         return reduced(data)
-    if call.name == "pivot_table" and "columns" in call.kwargs and "aggfunc" not in call.kwargs:
+    if call.name == "pivot_table" and "columns" in call.kwargs:  # It only reshapes.
         return derive([data])
     spec = call.arg(1)
     read = [key for key in spec.entries if isinstance(key, str)] if isinstance(spec, Table) else []

@@ -36,7 +36,6 @@ from leakguard.flow.values import (
     as_data,
     constant,
     marks_of,
-    new_symbol,
 )
 
 MAX_FITS = 6
@@ -83,7 +82,9 @@ def _without_batches(rows: Rows) -> Rows:
 def _fit_event(site: Site, model: Estimator, rows: Rows, features: Data, label: Data) -> Fit:
     columns = features.columns.vague() if _picks_columns(model) else features.columns
     aligned = label.rows is not None and features.rows == label.rows
-    return Fit(site, rows, columns, label.columns, only(marks_of(label), Window), aligned)
+    return Fit(
+        site, rows, columns, label.columns, only(marks_of(label) - features.marks, Window), aligned
+    )
 
 
 def _picks_columns(model: Estimator, depth: int = 0) -> bool:
@@ -133,7 +134,9 @@ def evaluate(call: Call, model: Value, features: Data, scoring: Scoring = Scorin
 
 def _scored(call: Call, prediction: Predict, scoring: Scoring, is_sweep: bool = False) -> Marks:
     state, rows = call.state, prediction.rows
-    event = Evaluate(call.site, scoring, prediction, rows, prediction.marks, state.loops, is_sweep)
+    event = Evaluate(
+        call.site, scoring, prediction, rows, prediction.marks, state.loops, state.caller, is_sweep
+    )
     return frozenset([state.emit(event)])
 
 
@@ -219,7 +222,7 @@ def watch(call: Call, value: Value, features: Data, options: dict[str, Value]) -
 def _watched(call: Call, model: Estimator, features: Data) -> Data | None:
     given = call.arg(3 if call.name == "train" and call.package == "xgboost" else None, *_WATCHED)
     if given is None and call.option(None, "validation_split") not in (None, 0) and features.rows:
-        step = Step(new_symbol(), TRAINING, Cut(By.SPLIT, call.site))
+        step = Step(hash("validation_split"), TRAINING, Cut(By.SPLIT, call.site))
         model.fits[-1].rows = model.fits[-1].rows.then(step)
         return features.with_rows(features.rows.then(step.opposite()))
     if isinstance(given, Items) and "validation_data" not in call.kwargs:

@@ -11,13 +11,13 @@ from leakguard.lint.checks.evidence import Evidence, HeldOut, Leak
 def check(evidence: Evidence) -> Iterator[Leak]:
     groups = evidence.trace.of(Group)
     for held in evidence.held_out:
+        if held.split is None or held.trained is None or held.split.cut.by_group:
+            continue
         windows = among(held.score.marks, Window)
         for window in windows:
             if window.looks_ahead:
                 message = f"`{window.name}` makes a feature from later rows"
                 yield held.leak("LG602", window.site, message, "looks ahead here")
-        if held.split is None or held.trained is None:
-            continue
         cut = held.split.cut
         if windows and cut.shuffled:
             message = "Rows that share a time window are shuffled across the split"

@@ -1,11 +1,12 @@
 """What every check starts from, the scores on held-out rows, and what it ends in, a leak."""
 
+from collections import defaultdict
 from dataclasses import dataclass
 from functools import cached_property
 
 from leakguard.flow.events import Evaluate, Event, Predict, Scoring, Show, Site, Trace
 from leakguard.flow.names import TEST, TRAIN, VALIDATION
-from leakguard.flow.rows import HELD_OUT, By, Rows, Step, contains, saw, union
+from leakguard.flow.rows import HELD_OUT, By, Rows, Source, Step, contains, saw, union
 from leakguard.knowledge import Declared
 
 
@@ -19,7 +20,12 @@ class Leak:
     label: str
     split: Site | None
     score: Site
+    caller: Site | None
     is_note: bool = False
+
+    @property
+    def sites(self) -> list[Site]:
+        return [site for site in (self.site, self.split, self.score, self.caller) if site]
 
 
 @dataclass(frozen=True)
@@ -53,7 +59,7 @@ class HeldOut:
 
     def leak(self, code: str, site: Site, message: str, label: str, is_note: bool = False) -> Leak:
         split = self.split.cut.site if self.split else None
-        return Leak(code, site, message, label, split, self.score.site, is_note)
+        return Leak(code, site, message, label, split, self.score.site, self.score.caller, is_note)
 
 
 class Evidence:
@@ -65,7 +71,15 @@ class Evidence:
         self.shows = trace.of(Show)
         self.shown: set[Event] = set().union(*[show.marks for show in self.shows])
         scores = [score for score in trace.of(Evaluate) if score.scoring is not Scoring.TRAINING]
-        self.held_out = [held for score in scores if (held := self._held_out(score))]
+        # Several metrics of one prediction on the same rows tell nothing new.
+        verdicts: dict[tuple[Predict, Rows], HeldOut | None] = {}
+        self.held_out: list[HeldOut] = []
+        for score in scores:
+            if (key := (score.prediction, score.rows)) not in verdicts:
+                verdicts[key] = self._held_out(score)
+            if held := verdicts[key]:
+                self.held_out.append(HeldOut(score, held.trained, held.split))
+        self._untouched: dict[Rows, list[tuple[int, Predict]]] = {}
 
     def _held_out(self, score: Evaluate) -> HeldOut | None:
         fits = score.prediction.fits
@@ -95,35 +109,30 @@ class Evidence:
 
     def is_tested_later(self, seen: Rows, after: Event) -> bool:
         """Whether a model of the same data is afterwards tried on rows outside the seen ones."""
+        if seen not in self._untouched:
+            self._untouched[seen] = [
+                trial
+                for rows, trials in self._trials.items()
+                if not saw(seen, rows) and not saw(rows, seen)
+                for trial in trials
+            ]
+        sources = seen.sources()
         return any(
-            self._is_untouched(held.score.prediction, held.rows, seen, after, held.score)
-            for held in self.held_out
-        ) or any(self._is_untouched(p, p.rows, seen, after, p) for p in self._unscored)
-
-    def _is_untouched(
-        self, prediction: Predict, rows: Rows, seen: Rows, after: Event, event: Event
-    ) -> bool:
-        if event.order < after.order or saw(seen, rows) or saw(rows, seen):
-            return False
-        related = rows.sources().union(*[fit.rows.sources() for fit in prediction.fits])
-        return (
-            not prediction.fits
-            or bool(related & seen.sources())
-            or after in prediction.marks
-            or any(source.is_parameter for source in seen.sources())
+            order > after.order and (after in prediction.marks or _is_related(prediction, sources))
+            for order, prediction in reversed(self._untouched[seen])
         )
 
     @cached_property
-    def _unscored(self) -> list[Predict]:
-        """Predictions for the held-out side of a split, whose scoring may be out of sight."""
-        return [
-            prediction
-            for prediction in self.trace.of(Predict)
-            if any(
-                s.cut.by is By.SPLIT and s.side >= HELD_OUT
-                for s in prediction.rows.parts[0].steps[-1:]
-            )
-        ]
+    def _trials(self) -> dict[Rows, list[tuple[int, Predict]]]:
+        """When each set of held-out rows is scored, or predicted for scoring that is out of sight."""
+        trials = defaultdict(list)
+        for prediction in self.trace.of(Predict):
+            last = prediction.rows.parts[0].steps[-1:]
+            if last and last[0].cut.by is By.SPLIT and last[0].side >= HELD_OUT:
+                trials[prediction.rows].append((prediction.order, prediction))
+        for held in self.held_out:
+            trials[held.rows].append((held.score.order, held.score.prediction))
+        return trials
 
     def comes_from_caller(self, rows: Rows) -> bool:
         """Whether the rows are a training set that an unseen caller may test elsewhere."""
@@ -131,6 +140,12 @@ class Evidence:
             source.is_parameter and self.trace.names.get(source) in (TRAIN, VALIDATION)
             for source, _ in rows.parts
         )
+
+
+def _is_related(prediction: Predict, sources: set[Source]) -> bool:
+    """Whether a prediction may belong to the same experiment as some tables."""
+    own = prediction.rows.sources().union(*[fit.rows.sources() for fit in prediction.fits])
+    return not prediction.fits or bool(own & sources) or any(s.is_parameter for s in sources)
 
 
 def population(rows: Rows) -> Rows:

@@ -8,6 +8,7 @@ from leakguard.lint.checks.evidence import Evidence, HeldOut, Leak, quoted
 
 # Rows are filtered by these to remove outliers, and by others, such as `max`, to find a date.
 _SPREADS = ("quantile", "percentile", "std", "zscore", "nanpercentile", "iqr")
+_CORRELATIONS = ("corr", "corrcoef", "pearsonr", "spearmanr", "kendalltau")
 
 
 def check(evidence: Evidence) -> Iterator[Leak]:
@@ -39,7 +40,7 @@ def _leak(evidence: Evidence, held: HeldOut, learnt: Learn) -> Leak:
     if _is_inner(evidence, held, learnt):
         message = f"{name} learns from all the training rows, which are then divided to tune"
         return held.leak("LG106", learnt.site, message, "learnt here")
-    if learnt.saw_labels or learnt.columns & held.labels:
+    if _read_labels(learnt, held):
         code, message = "LG103", f"{name} learns from the labels of rows that are later scored"
     elif contains(held.rows, learnt.rows):
         code, message = (
@@ -51,6 +52,12 @@ def _leak(evidence: Evidence, held: HeldOut, learnt: Learn) -> Leak:
     else:
         code, message = "LG101", f"{name} is fitted on rows that are later scored"
     return held.leak(code, learnt.site, message, "learnt here")
+
+
+def _read_labels(learnt: Learn, held: HeldOut) -> bool:
+    relates_columns = learnt.per_group or learnt.name in _CORRELATIONS
+    read = learnt.columns & held.labels
+    return learnt.saw_labels or (bool(read) and (relates_columns or read == learnt.columns))
 
 
 def _is_inner(evidence: Evidence, held: HeldOut, learnt: Learn) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from leakguard.flow.events import Choose, Chooser, Evaluate, Scoring, Show, Site
 from leakguard.flow.names import TEST
-from leakguard.flow.rows import Rows, saw
+from leakguard.flow.rows import Rows, disjoint, saw
 from leakguard.lint.checks.evidence import Evidence, HeldOut, Leak, population, quoted
 
 
@@ -15,9 +15,15 @@ def check(evidence: Evidence) -> Iterator[Leak]:
     for choice in evidence.trace.of(Choose):
         compared = [by_score[score] for score in choice.scores if score in by_score]
         decisive.update(choice.scores)
-        if compared:
+        if compared and not _are_mixed(compared):
             yield from _check_choice(evidence, choice, compared[-1])
     yield from _reused_test_sets(evidence, decisive)
+
+
+def _are_mixed(compared: list[HeldOut]) -> bool:
+    """Whether validation and test scores travelled together, so that either may have decided."""
+    *others, last = dict.fromkeys(population(held.rows) for held in compared)
+    return any(rows.sources() & last.sources() and disjoint(rows, last) for rows in others)
 
 
 def _check_choice(evidence: Evidence, choice: Choose, basis: HeldOut) -> Iterator[Leak]:
@@ -85,7 +91,7 @@ def _leak(choice: Choose, basis: HeldOut, reported: Site, rescored: bool) -> Lea
     else:
         code, message = "LG201", f"The best score of {name} is reported as the result"
     split = basis.split.cut.site if basis.split else None
-    return Leak(code, choice.site, message, "chosen here", split, reported)
+    return Leak(code, choice.site, message, "chosen here", split, reported, basis.score.caller)
 
 
 def _reused_test_sets(evidence: Evidence, decisive: set[Evaluate]) -> Iterator[Leak]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from leakguard.flow import names
 from leakguard.flow.events import Fit
 from leakguard.lint.checks.evidence import Evidence, Leak
 
@@ -30,12 +31,14 @@ def _label_leaks(fit: Fit) -> Iterator[_Verdict]:
         return
     if fit.label_marks:  # A label made from other rows may share its source with the features.
         return
-    sources = [features.certain(root) for root in label.roots]
-    if sources and all(source and source.roots & label.roots for source in sources):
-        listed = ", ".join(f"`{root}`" for root in sorted(label.roots))
+    roots = frozenset(root for root in label.roots if not names.is_key(root))
+    read = {column for source, _ in fit.rows.parts for column in source.seen_columns}
+    sources = [features.certain(root) if root in read else None for root in roots]
+    if sources and all(source and source.roots & roots for source in sources):
+        listed = ", ".join(f"`{root}`" for root in sorted(roots))
         yield "LG502", f"The label is made from {listed}, which the features still hold"
         return
-    telling = label.roots if len(label.roots) == 1 else label.origins & {name}
+    telling = roots if len(roots) == 1 else label.origins & {name}
     for other, column in features.named.items():
         if column.origins & telling and other:
             yield "LG502", f"The feature `{other}` is made from the label"
@@ -46,6 +49,5 @@ def _unavailable(fit: Fit, unavailable: tuple[str, ...]) -> Iterator[_Verdict]:
     features = fit.features
     for name in unavailable:
         made = features.exact and any(name in column.origins for column in features.named.values())
-        read = any(name in source.seen_columns for source, _ in fit.rows.parts)
         if made or features.certain(name):
             yield "LG504", f"`{name}` is not known at prediction time, but is among the features"
