@@ -134,5 +134,5 @@ def _prepare_worker() -> None:
 
 def collect_rarely() -> None:
     """Syntax trees are large and free of cycles, so frequent collections walk them in vain."""
-    gc.set_threshold(100_000, 10, 10)
+    gc.set_threshold(700_000, 10, 10)
     atexit.register(gc.freeze)

@@ -8,7 +8,7 @@ from typing import Any
 
 from leakguard.lint.cache import Cache, digest
 from leakguard.lint.ignores import Comment
-from leakguard.lint.outline import Outline, outline
+from leakguard.lint.outline import Outline, Table, outline
 from leakguard.source.cell import UnreadableError
 from leakguard.source.files import written_texts
 from leakguard.source.listing import Listing
@@ -76,6 +76,5 @@ def _stamp(path: Path) -> list[int]:
 
 def _restored(fields: list[Any]) -> Outline:
     stored = Outline._make(fields)
-    if not stored.comments:
-        return stored
-    return stored._replace(comments=tuple(map(Comment._make, stored.comments)))
+    tables, comments = map(Table._make, stored.tables), map(Comment._make, stored.comments)
+    return stored._replace(tables=tuple(tables), comments=tuple(comments))

@@ -8,12 +8,8 @@ from functools import cache, cached_property
 from pathlib import Path
 
 from leakguard.lint.index import Index
-from leakguard.lint.outline import Outline
 from leakguard.lint.project import Project
-
-# A table's name says nothing about its origin where more files save it: nearby, or anywhere.
-_MAX_PRODUCERS = 4
-_MAX_NAMESAKES = 100
+from leakguard.lint.suppliers import suppliers
 
 
 class Links:
@@ -82,19 +78,10 @@ class Links:
         """For each file that loads a table which another saves: the table, and who saves it."""
         # A path is often a constant, or an argument, in a module next door.
         views = {
-            path: [self._index[each] for each in (path, *self.imported(path))]
+            path: [self._index[each] for each in {path, *self.imported(path)}]
             for path in self.files
         }
-        savers = defaultdict(list)
-        for path, view in views.items():
-            for table in _saved(view):
-                savers[table].append(path)
-        suppliers: defaultdict[Path, dict[str, list[Path]]] = defaultdict(dict)
-        for path, view in views.items():
-            for table in _loaded(view) & savers.keys():
-                if nearest := _nearest(path, savers[table]):
-                    suppliers[path][table] = nearest
-        return dict(suppliers)
+        return suppliers(views)
 
     def _find_imported(self, path: Path) -> set[Path]:
         folder = path.parent
@@ -138,33 +125,6 @@ class Links:
             for package in self._folders_up(folder):
                 homes[package.name].add(package.parent)
         return homes
-
-
-def _saved(view: list[Outline]) -> set[str]:
-    saved = {table for each in view for table in each.saves}
-    if any(each.saves_unnamed for each in view):
-        saved.update(table for each in view for table in each.tables if table not in each.loads)
-    return saved
-
-
-def _loaded(view: list[Outline]) -> set[str]:
-    return {
-        table
-        for each in view
-        for table in each.tables
-        if table in each.loads or table not in each.saves
-    }
-
-
-def _nearest(consumer: Path, savers: list[Path]) -> list[Path]:
-    if len(savers) > _MAX_NAMESAKES:
-        return []
-    others = [saver for saver in savers if saver != consumer]
-    if len(others) > _MAX_PRODUCERS:
-        shared = {each: len({*each.parents} & {*consumer.parents}) for each in others}
-        most = max(shared.values())
-        others = [each for each in others if shared[each] == most]
-    return others if len(others) <= _MAX_PRODUCERS else []
 
 
 def _reachable(starts: Iterable[Path], links: Callable[[Path], Iterable[Path]]) -> Iterator[Path]:

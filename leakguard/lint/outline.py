@@ -1,7 +1,7 @@
 """What a glance at a file's text says: enough to tell which files matter to which."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from leakguard.lint.ignores import Comment, ignore_comments
@@ -24,25 +24,38 @@ _TABLE_END = re.compile(
 )
 # Wider than the tables' savers and loaders, which would take long to read. A test compares them.
 _SAVE = re.compile(
-    r"(?:to_(?:csv|parquet|pickle|feather|hdf|excel|json|stata|orc)|(?:write|sink)_[a-z]+"
+    r"\.(?:to_(?:csv|parquet|pickle|feather|hdf|excel|json|stata|orc)|(?:write|sink)_[a-z]+"
     r"|dump|save(?:z|z_compressed|txt|mat|_npz)?)\("
 )
-_LOAD = re.compile(r"(?:(?:read|scan)_[a-z_]+|load[a-z_]*|genfromtxt|fromfile|memmap)\(")
-_NUMPY_STEM = re.compile(r"""\.save(z?)\w*\(["'](?:[^"'\n]*/)?([\w-]+)["']""")
+_LOAD = re.compile(r"\.(?:(?:read|scan)_[a-z_]+|load[a-z_]*|genfromtxt|fromfile|memmap)\(")
+_NUMPY_STEM = re.compile(r"""save(z?)\w{0,11}\(["'](?:[^"'\n]*/)?([\w-]+)["']""")
+
+_ASSIGNED = re.compile(r"\s*(?:\w+\.)?(\w+) *(?::[^=]*)?=")
+
+
+class Table(NamedTuple):
+    """A data file that the text mentions: its name, its folder's if spelt out, and its variable."""
+
+    name: str
+    folder: str
+    variable: str
+
+    @property
+    def path(self) -> str:
+        return f"{self.folder}/{self.name}"
 
 
 class Outline(NamedTuple):
-    """`tables` are the base names of all data files that the text mentions.
+    """`loads` and `saves` hold the tables that such statements name or, failing that, their words.
 
-    `loads` and `saves` are those named in the very statement that loads or saves. A file
-    `saves_unnamed` where such a statement gets its path from elsewhere.
+    A file `saves_unnamed` where a saving statement gets its path from elsewhere.
     """
 
     digest: str
     size: int = 0
     evaluates: bool = False
     imports: tuple[str, ...] = ()
-    tables: tuple[str, ...] = ()
+    tables: tuple[Table, ...] = ()
     loads: tuple[str, ...] = ()
     saves: tuple[str, ...] = ()
     saves_unnamed: bool = False
@@ -51,17 +64,16 @@ class Outline(NamedTuple):
 
 def outline(digest: str, texts: Mapping[int | None, str]) -> Outline:
     text = "\n".join(texts.values())
-    saved = [_saved_by(statement) for statement in _statements(_SAVE, text)]
-    loaded = [name for statement in _statements(_LOAD, text) for name in _tables(statement)]
+    saving = list(_statements(_SAVE, text))
     return Outline(
         digest=digest,
         size=len(text),
         evaluates=bool(_EVALUATES.search(text)),
         imports=tuple(sorted(set(_imports(text)))),
         tables=tuple(sorted(set(_tables(text)))),
-        loads=tuple(sorted(set(loaded))),
-        saves=tuple(sorted({name for names in saved for name in names})),
-        saves_unnamed=not all(saved),
+        loads=_subjects(_statements(_LOAD, text)),
+        saves=_subjects(saving),
+        saves_unnamed=not all(any(_tables(statement)) for statement in saving),
         comments=tuple(ignore_comments(texts)),
     )
 
@@ -88,16 +100,29 @@ def _line_starts(pattern: re.Pattern[str], text: str) -> Iterator[int]:
 
 
 def _statements(call: re.Pattern[str], text: str) -> Iterator[str]:
-    for start in _line_starts(call, text):
-        yield text[start : statement_end(text, start, limit=start + 1000)]
+    """Each from the call to its end."""
+    for match in call.finditer(text):
+        yield text[match.start() : statement_end(text, match.start(), limit=match.start() + 500)]
 
 
-def _tables(text: str) -> Iterator[str]:
+def _subjects(statements: Iterable[str]) -> tuple[str, ...]:
+    words = set()
+    for statement in statements:
+        arguments = statement.partition("(")[2]
+        words |= {table.path for table in _tables(statement)} or {*re.findall(r"\w+", arguments)}
+    return tuple(sorted(words))
+
+
+def _tables(text: str) -> Iterator[Table]:
     for end in _TABLE_END.finditer(text):
-        before = text[max(end.start() - 200, 0) : end.start()]
-        yield before[max(map(before.rfind, "\"'/\\\n}")) + 1 :] + end[0]
-
-
-def _saved_by(statement: str) -> list[str]:
-    implied = [f"{stem}.np{z or 'y'}" for z, stem in _NUMPY_STEM.findall(statement)]
-    return [*_tables(statement), *implied]
+        line = text[max(end.start() - 200, 0) : end.start()].rpartition("\n")[2]
+        path = line[max(map(line.rfind, "\"'")) + 1 :].replace("\\", "/")
+        folders, _, stem = path.rpartition("/")
+        variable = _ASSIGNED.match(line)
+        folder = folders.rstrip("/.").rpartition("/")[2]
+        if name := stem.rpartition("}")[2]:
+            yield Table(
+                name + end[0], "" if "}" in folder else folder, variable[1] if variable else ""
+            )
+    for is_zip, stem in _NUMPY_STEM.findall(text):
+        yield Table(f"{stem}.np{is_zip or 'y'}", "", "")

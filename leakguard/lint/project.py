@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -34,6 +34,10 @@ class Project:
     settings: Settings
     marked: bool
 
+    @cached_property
+    def _top(self) -> Path:
+        return repository_of(self.root) or self.root
+
     @property
     def baseline(self) -> Path | None:
         return (self.root / self.settings.baseline).resolve() if self.settings.baseline else None
@@ -57,9 +61,8 @@ class Project:
 
     def files(self, folder: Path, recursive: bool = True) -> Iterator[Path]:
         """The source files in a folder, and any folder that cannot be listed. It skips links."""
-        top = repository_of(folder) or self.root
-        above = [each for each in reversed(folder.parents) if each.is_relative_to(top)]
-        pending = [(folder, self._ignores_in(above))]
+        above = folder.parents[: max(len(folder.parts) - len(self._top.parts), 0)]
+        pending = [(folder, self._ignores_in(reversed(above)))]
         while pending:
             current, ignores = pending.pop()
             try:
@@ -111,6 +114,8 @@ class Projects:
     isolated: bool = False
     _by_folder: dict[Path, Project] = field(default_factory=dict, init=False)
     _by_root: dict[Path, Project] = field(default_factory=dict, init=False)
+    _marks: dict[Path, tuple[Path | None, Path | None]] = field(default_factory=dict, init=False)
+    _here: Path = field(default_factory=lambda: Path.cwd().resolve(), init=False)
 
     def of(self, folder: Path) -> Project:
         if folder not in self._by_folder:
@@ -122,18 +127,23 @@ class Projects:
 
     def _root(self, folder: Path) -> tuple[Path, bool]:
         """The nearest with settings, else the repository, a package, or the working folder."""
-        repository, packages = repository_of(folder), []
-        for each in (folder, *folder.parents):
-            if os.path.isfile(each / "pyproject.toml"):
-                if not (self.isolated or self.config) and _table_in(each) is not None:
-                    return each, True
-                packages.append(each)
-            if each == repository:
-                return each, True
-        if packages:
-            return packages[0], True
-        here = Path.cwd().resolve()
-        return (here if folder.is_relative_to(here) else folder), False
+        root, package = self._marks_above(folder)
+        if marked := root or package:
+            return marked, True
+        return (self._here if folder.is_relative_to(self._here) else folder), False
+
+    def _marks_above(self, folder: Path) -> tuple[Path | None, Path | None]:
+        """The nearest folder with settings or a repository, and the nearest pyproject.toml's."""
+        if folder not in self._marks:
+            is_package = os.path.isfile(folder / "pyproject.toml")
+            has_settings = (
+                is_package and not (self.isolated or self.config) and _table_in(folder) is not None
+            )
+            is_root = has_settings or os.path.exists(folder / ".git")
+            is_top = is_root or not folder.name
+            root, package = (None, None) if is_top else self._marks_above(folder.parent)
+            self._marks[folder] = folder if is_root else root, folder if is_package else package
+        return self._marks[folder]
 
     def _settings(self, root: Path) -> Settings:
         source = self.config or root / "pyproject.toml"

@@ -6,6 +6,12 @@ from leakguard.audits import Audit, Cause, Evaluation, Interval, Remark
 from leakguard.findings import SEVERITIES, Finding
 from leakguard.report.review import Review
 
+MEANINGS = {
+    "inflated": "The script flatters itself: expect the honest score on new data.",
+    "negligible": "The difference is too small to matter.",
+    "inconclusive": "These folds cannot tell whether the difference matters.",
+}
+
 
 @dataclass(frozen=True)
 class Step:
@@ -21,7 +27,7 @@ class Ranked:
     """A finding with its largest measured share of a gap, and the score that it is a share of."""
 
     finding: Finding
-    gap: float | None = None
+    cause: Cause | None = None
     evaluation: Evaluation | None = None
 
 
@@ -40,6 +46,10 @@ def score(value: float | None, evaluation: Evaluation, sign: str = "") -> str:
     return number(value, sign)
 
 
+def share(cause: Cause, evaluation: Evaluation) -> str:
+    return score(cause.gap, evaluation, "+") + " (an equal part of a joint gap)" * cause.pooled
+
+
 def interval(bounds: Interval | None, evaluation: Evaluation) -> str:
     return " to ".join(score(each, evaluation) for each in bounds) if bounds else "–"
 
@@ -52,11 +62,7 @@ def explanation(evaluation: Evaluation) -> str:
     if evaluation.status != "measured":
         return evaluation.reason or "This score could not be measured."
     leaky, honest = score(evaluation.leaky, evaluation), score(evaluation.honest, evaluation)
-    meaning = {
-        "inflated": "The script flatters itself: expect the honest score on new data.",
-        "negligible": "The difference is too small to matter.",
-        "inconclusive": "These rows are too few to tell whether the difference matters.",
-    }.get(status(evaluation), "")
+    meaning = MEANINGS.get(status(evaluation), "")
     return f"On the same folds it scores {leaky} as written and {honest} without leaks. {meaning}"
 
 
@@ -66,10 +72,12 @@ def steps(evaluation: Evaluation) -> list[Step]:
         return []
     direction = 1 if evaluation.greater_is_better else -1
     found = [Step("luck of the split", evaluation.reported, evaluation.leaky)]
-    for cause in evaluation.causes:
-        if cause.gap is not None:
-            start = found[-1].end
-            found.append(Step(_short_name(cause), start, start - direction * cause.gap))
+    measured = [cause for cause in evaluation.causes if cause.gap is not None]
+    pool = [cause for cause in measured if cause.pooled]
+    for group in filter(None, [*([cause] for cause in measured if not cause.pooled), pool]):
+        name = f"{len(group)} causes together" if group[1:] else _short_name(group[0])
+        start, gap = found[-1].end, sum(cause.gap or 0 for cause in group)
+        found.append(Step(name, start, start - direction * gap))
     rest = abs(found[-1].end - evaluation.honest)
     if len(found) == 1 or rest > 0.001 * max(abs(evaluation.leaky), abs(evaluation.honest)):
         name = "other causes" if len(found) > 1 else "the leaks"
@@ -106,12 +114,12 @@ def ranked(review: Review) -> list[Ranked]:
     shares.sort(key=lambda share: -weight(share[0].gap, share[1]))
 
     def with_gap(finding: Finding) -> Ranked:
-        own = (Ranked(finding, cause.gap, each) for cause, each in shares if is_of(cause, finding))
+        own = (Ranked(finding, cause, each) for cause, each in shares if is_of(cause, finding))
         return next(own, Ranked(finding))
 
     def order(item: Ranked) -> tuple[bool, float]:
-        if item.evaluation:
-            return False, -weight(item.gap, item.evaluation)
+        if item.cause and item.evaluation:
+            return False, -weight(item.cause.gap, item.evaluation)
         return True, -SEVERITIES.index(item.finding.severity)
 
     return sorted(map(with_gap, review.findings), key=order)

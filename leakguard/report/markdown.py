@@ -62,7 +62,11 @@ def _evaluation(evaluation: Evaluation, review: Review) -> str:
     place = markdown_code(review.place(evaluation.span))
     points = [
         f"- {cause.code} at {markdown_code(review.place(cause.span))}: {rule(cause.code).summary}"
-        + ("" if cause.gap is None else f" Its share of the gap is **{figure(cause.gap)}**.")
+        + (
+            ""
+            if cause.gap is None
+            else f" Its share of the gap is **{gaps.share(cause, evaluation)}**."
+        )
         for cause in evaluation.causes
     ]
     if evaluation.luck:
@@ -81,8 +85,8 @@ def _evaluation(evaluation: Evaluation, review: Review) -> str:
 def _finding(item: gaps.Ranked, review: Review) -> str:
     finding, page = item.finding, rule(item.finding.code)
     cost = ""
-    if item.evaluation:
-        gap = gaps.score(item.gap, item.evaluation, "+")
+    if item.cause and item.evaluation:
+        gap = gaps.share(item.cause, item.evaluation)
         cost = f" Measured gap: **{gap}** in {markdown_text(item.evaluation.metric)}."
     parts = [
         f"### {finding.code} {page.name} at {markdown_code(review.place(finding.span))}",

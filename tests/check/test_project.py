@@ -104,11 +104,25 @@ def test_a_table_links_the_file_that_saves_it_to_the_file_that_loads_it(asked, p
     assert found(asked) == ["prepare.py:LG102"]
 
 
+def test_tables_of_one_name_in_different_folders_are_different_tables():
+    producer = PRODUCER.replace("raw.csv", "raw/locks.csv").replace('"locks', '"../clean/locks')
+    write({f"{name}.py": CLEAN.replace("locks", f"{name}/locks") for name in ("raw", "clean")})
+    write({"steps/prepare.py": producer})
+    assert (found("raw.py"), found("clean.py")) == ([], ["steps/prepare.py:LG102"])
+
+
+def test_many_scripts_may_share_one_table_and_save_their_models():
+    script = "import joblib, paths\n" + CLEAN.replace('"locks.csv"', "paths.CLEAN")
+    write({f"runs/{number}.py": script + "joblib.dump(X, destination)" for number in range(12)})
+    write({"prepare.py": PRODUCER, "paths.py": 'CLEAN = "locks.csv"'})
+    assert found("runs/0.py") == ["prepare.py:LG102"]
+
+
 def test_the_index_knows_every_saver_and_loader_of_the_tables():
     tables = [tomllib.loads(each.read_text(encoding="utf-8")) for each in TABLES.glob("*.toml")]
     for role, field in ("saver", "saves"), ("loader", "loads"):
         for name in (name for each in tables for name in each.get("roles", {}).get(role, [])):
-            assert getattr(outline("", {None: f"a.{name}('t.csv')"}), field) == ("t.csv",), name
+            assert getattr(outline("", {None: f"a.{name}('t.csv')"}), field) == ("/t.csv",), name
 
 
 def test_one_cause_is_one_finding_with_the_path_of_each_caller():

@@ -92,6 +92,13 @@ def test_the_steps_of_a_loss_lead_up_to_the_honest_score():
     assert figures == ["0.887", "+0.013", "+0.004", "+0.576", "1.480"]
 
 
+def test_causes_that_were_corrected_together_are_one_step():
+    write({"train.py": SCRIPT})
+    pool = tuple(replace(each, gap=0.29, pooled=True) for each in audit_of().evaluations[0].causes)
+    assert "2 causes together</text>" in audit_pages.html(audit_of(causes=pool))
+    assert "an equal part" in audit_pages.markdown(audit_of(causes=pool))
+
+
 def test_an_audited_report_has_the_gap_and_no_row_of_the_data():
     rows = [(7000 + row * 37 % 101, row % 7, int(row % 5 == 0)) for row in range(100)]
     table = "rise,gates,late\n" + "".join(f"{a}.125,{b},{c}\n" for a, b, c in rows)
