@@ -101,7 +101,8 @@ def bootstrap_coefficients(estimator: Any, X: Any, y: Any, **options: Any) -> Bo
 
 def _units(row_count: int, groups: Any) -> tuple[NDArray[np.intp], Callable[[Any], Any]]:
     """What is drawn, and the function from a draw to its rows."""
-    count, rows_of = row_count, np.asarray
+    rows_of: Callable[[Any], Any] = np.asarray
+    count = row_count
     if groups is not None:
         numbers, distinct = pd.factorize(np.asarray(groups).ravel(), use_na_sentinel=False)
         members = np.split(np.argsort(numbers, kind="stable"), np.cumsum(np.bincount(numbers))[:-1])

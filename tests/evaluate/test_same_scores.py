@@ -20,6 +20,7 @@ from sklearn.experimental import enable_halving_search_cv  # noqa: F401
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.feature_selection import SelectKBest, SelectPercentile, f_regression
 from sklearn.linear_model import ElasticNet, Lasso, LogisticRegression, Ridge
+from sklearn.manifold import LocallyLinearEmbedding
 from sklearn.metrics import fbeta_score, make_scorer
 from sklearn.naive_bayes import MultinomialNB
 from sklearn.neighbors import KNeighborsClassifier
@@ -27,6 +28,7 @@ from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import (
     FunctionTransformer,
     MaxAbsScaler,
+    Normalizer,
     OneHotEncoder,
     StandardScaler,
     TargetEncoder,
@@ -223,17 +225,36 @@ class Shifted(Pipeline):
 @pytest.mark.parametrize("form", [np.array, pd.DataFrame])
 def test_steps_that_write_to_their_input_spoil_nothing(form):
     X, y = form(NUMBERS[0].copy()), NUMBERS[1]
-    model = make_pipeline(
-        Doubler(), StandardScaler(copy=False, with_std=False), Ridge(copy_X=False)
-    )
-    grid = {"doubler__column": [0, 1, 2], "ridge__alpha": [10, 100]}
+    model = make_pipeline(Doubler(), Doubler(3), Ridge())
+    grid = {"doubler-1__column": [0, 1], "doubler-2__column": [2, 3], "ridge__alpha": [10, 100]}
     assert_same(ms.GridSearchCV(model, grid, cv=2), X, y)
     np.testing.assert_array_equal(X, NUMBERS[0])
+
+
+def test_a_step_that_overwrites_what_the_one_before_it_kept():
+    model = make_pipeline(LocallyLinearEmbedding(random_state=0), Normalizer(), Ridge())
+    assert_each_candidate_same(model, {"normalizer__copy": [True, False]}, *NUMBERS)
 
 
 def test_views_with_gaps_keep_their_last_bits():
     model = make_pipeline(FunctionTransformer(lambda X: X[:, ::2]), Ridge())
     assert_each_candidate_same(model, {"ridge__alpha": [1, 2, 3]}, *NUMBERS)
+
+
+def wide_indices(X):
+    matrix = sparse.csr_matrix(X)
+    matrix.indices, matrix.indptr = matrix.indices.astype("int64"), matrix.indptr.astype("int64")
+    return matrix
+
+
+def sparse_frame(X):
+    return pd.DataFrame(X).astype(pd.SparseDtype(float, 0))
+
+
+def test_sparse_data_reaches_the_model_as_it_was_made():
+    model = make_pipeline(FunctionTransformer(), Lasso())
+    grid = {"functiontransformer__func": [wide_indices, sparse_frame], "lasso__alpha": [0.1, 1, 3]}
+    assert_each_candidate_same(model, grid, *NUMBERS)
 
 
 def test_subclasses_get_no_shortcut():

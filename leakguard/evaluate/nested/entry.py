@@ -63,7 +63,8 @@ def nested_cv(
         Run on this Dask cluster, in place of local processes.
     """
     _check_arguments(search, scoring, procedure, error_score, level)
-    table = Table(*indexable(X, y, groups), is_classifier(search), is_pairwise(search))
+    X, y, groups = indexable(X, y, groups)
+    table = Table(X, y, groups, is_classifier(search), is_pairwise(search))
     folds = table.folds(cv)
     study = Study(search, table, scoring, params or {}, error_score)
     if study.contest is None and procedure == "pooled":

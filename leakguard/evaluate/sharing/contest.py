@@ -64,7 +64,7 @@ class Contest:
         wanted = set(range(len(self.models)) if only is None else only)
         outcome = Outcome(np.full((len(tests), len(self.models)), np.nan))
         judges = [Judge(self.scorer) for _ in tests]
-        _Walk(self.error_score, wanted, judges, outcome).descend(self.plan, train, tests)
+        _Walk(self.error_score, wanted, judges, outcome).run(self.plan, train, tests)
         return outcome
 
 
@@ -74,13 +74,19 @@ class _Walk:
     wanted: set[int]
     judges: list[Judge]
     outcome: Outcome
+    # A stack and not recursion, so that a step's output is freed once its last user has run.
+    pending: list[tuple[Step, Fitter, Tests]] = field(default_factory=list)
 
-    def descend(self, families: Iterable[Family], train: Rows, tests: Tests) -> None:
-        for family in families:
-            fitter = Fitter(family.shortcut, train)
-            for step in family.steps:
-                if not self.wanted.isdisjoint(step.candidates):
-                    self._visit(step, fitter, tests)
+    def run(self, plan: list[Family], train: Rows, tests: Tests) -> None:
+        self._queue(plan, train, tests)
+        while self.pending:
+            self._visit(*self.pending.pop())
+
+    def _queue(self, families: Iterable[Family], train: Rows, tests: Tests) -> None:
+        for family in reversed(list(families)):
+            fitter = Fitter(family, train)
+            steps = (step for step in family.steps if not self.wanted.isdisjoint(step.candidates))
+            self.pending += reversed([(step, fitter, tests) for step in steps])
 
     def _visit(self, step: Step, fitter: Fitter, tests: Tests) -> None:
         try:
@@ -90,7 +96,7 @@ class _Walk:
             return
         if step.families:
             transformed = [_transform(model, test) for test in tests]
-            self.descend(step.families.values(), output, transformed)
+            self._queue(step.families.values(), output, transformed)
         else:
             self._score(step, model, tests)
 

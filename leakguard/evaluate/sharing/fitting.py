@@ -3,15 +3,14 @@
 import copy
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from sklearn import config_context, ensemble
 
-from leakguard.evaluate.sharing.plan import Step
+from leakguard.evaluate.sharing.plan import Family, Step
 from leakguard.evaluate.sharing.rows import Rows, private_copy
-from leakguard.evaluate.sharing.shortcuts import Shortcut
 
 _FORESTS = {
     ensemble.ExtraTreesClassifier,
@@ -21,26 +20,25 @@ _FORESTS = {
 }
 
 
-@dataclass
 class Fitter:
     """Fits the steps of one family on the same rows."""
 
-    shortcut: Shortcut | None
-    train: Rows
-    latest: Any = None
+    def __init__(self, family: Family, train: Rows) -> None:
+        self.shortcut, self.train = family.shortcut, train
+        self.own = replace(train, params=_params_for(family.steps[0], train.params))
+        self.latest: Any = None
 
     def fit(self, step: Step) -> tuple[Any, Rows]:
         """The fitted step, and the training rows as the next step gets them."""
-        own = replace(self.train, params=_params_for(step, self.train.params))
         with config_context(skip_parameter_validation=step.checked or None):
-            return self._derive(step, own) or self._fit_anew(step, own.copy())
+            return self._derive(step) or self._fit_anew(step, self.own.copy())
 
-    def _derive(self, step: Step, own: Rows) -> tuple[Any, Rows] | None:
+    def _derive(self, step: Step) -> tuple[Any, Rows] | None:
         if self.shortcut is None or self.latest is None:
             return None
-        if (model := self.shortcut.derive(self.latest, step.estimator, own)) is None:
+        if (model := self.shortcut.derive(self.latest, step.estimator, self.own)) is None:
             return None
-        X = model.transform(private_copy(own.X)) if step.families else None
+        X = model.transform(private_copy(self.own.X)) if step.families else None
         return model, replace(self.train, X=X)
 
     def _fit_anew(self, step: Step, own: Rows) -> tuple[Any, Rows]:

@@ -100,9 +100,15 @@ def _comes_apart(model: Any, candidate: dict[str, Any], fit_params: Collection[s
     names = {name for name, estimator in model.steps if estimator is not None}
     return (
         not _is_passthrough(model.steps[-1][1])
+        and not any(_works_in_place(estimator) for _, estimator in model.steps[1:])
         and all(key.partition("__")[0] in dict(model.steps) for key in candidate)
         and all("__" in key and key.partition("__")[0] in names for key in fit_params)
     )
+
+
+def _works_in_place(estimator: Any) -> bool:
+    """Such a step may overwrite an array that the step before it has kept for `transform`."""
+    return not (getattr(estimator, "copy", True) and getattr(estimator, "copy_X", True))
 
 
 def _is_passthrough(estimator: Any) -> bool:

@@ -4,6 +4,7 @@ import copy
 import io
 import pickle
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,13 @@ class Rows:
     def args(self) -> tuple[Any, ...]:
         return (self.X,) if self.y is None else (self.X, self.y)
 
+    @cached_property
+    def centred(self) -> list[tuple[NDArray[np.float64], Any]]:
+        """`X` and `y` less their means, each with those means, as a linear model prepares them."""
+        arrays = [np.array(data, dtype=float, order="F") for data in self.args]
+        means = [array.mean(axis=0) for array in arrays]
+        return [(np.subtract(a, mean, out=a), mean) for a, mean in zip(arrays, means, strict=True)]
+
     def copy(self) -> "Rows":
         params = {name: private_copy(value) for name, value in self.params.items()}
         return Rows(private_copy(self.X), private_copy(self.y), params)
@@ -39,9 +47,14 @@ def private_copy(data: Any) -> Any:
         return _copy_array(data)
     if isinstance(data, pd.DataFrame):
         return _copy_frame(data)
-    if isinstance(data, pd.Series) or sparse.issparse(data):
-        return data.copy()
-    return copy.copy(data)
+    # A sparse matrix's own `copy` may narrow its indices.
+    is_container = isinstance(data, pd.Series) or sparse.issparse(data)
+    return copy.deepcopy(data) if is_container else copy.copy(data)
+
+
+def is_dense(X: Any) -> bool:
+    """An array, or a frame that scikit-learn would turn into one and not into a sparse matrix."""
+    return type(X) is np.ndarray or (type(X) is pd.DataFrame and not hasattr(X, "sparse"))
 
 
 def _copy_array(array: NDArray[Any]) -> NDArray[Any]:

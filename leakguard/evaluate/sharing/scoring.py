@@ -11,7 +11,7 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.linear_model import ElasticNet, Lasso, LinearRegression, Ridge
 from sklearn.metrics import get_scorer
 
-from leakguard.evaluate.sharing.rows import Rows, private_copy
+from leakguard.evaluate.sharing.rows import Rows, is_dense, private_copy
 
 Metric = Callable[[NDArray[Any], NDArray[Any]], Any]
 
@@ -109,10 +109,16 @@ def is_sklearn(estimator: Any) -> bool:
 
 def _predict(model: Any, X: Any) -> Any:
     """A linear model's prediction is one product, and a NaN in it still reaches the metric."""
-    is_plain = type(X) is np.ndarray and X.dtype == np.float64 and X.flags.forc
-    if is_plain and type(model) in _LINEAR and X.shape[1:] == model.coef_.shape:
-        return X @ model.coef_ + model.intercept_
+    if type(model) in _LINEAR and is_dense(X) and _has_fitted_columns(model, X):
+        array = np.asarray(X)
+        if array.dtype == np.float64 and array.flags.forc and array.shape[1:] == model.coef_.shape:
+            return array @ model.coef_ + model.intercept_
     return model.predict(private_copy(X))
+
+
+def _has_fitted_columns(model: Any, X: Any) -> bool:
+    fitted = getattr(model, "feature_names_in_", range(X.shape[-1]))
+    return type(X) is np.ndarray or X.columns.tolist() == list(fitted)
 
 
 def _unchecked(name: str, y: NDArray[Any], guess: NDArray[Any]) -> float | None:

@@ -10,9 +10,9 @@ from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
-from scipy import sparse
+from sklearn.linear_model import enet_path
 
-from leakguard.evaluate.sharing.rows import Rows
+from leakguard.evaluate.sharing.rows import Rows, is_dense
 
 
 @dataclass(frozen=True)
@@ -109,18 +109,22 @@ def _same_fit(model: Any, train: Rows) -> bool:
     return True
 
 
-def _refit_unchecked(model: Any, train: Rows) -> bool:
-    """The first fit has checked the rows, which is most of the work in a small Lasso."""
-    if train.params or sparse.issparse(train.X) or np.ndim(train.y) != 1:
+def _descend_again(model: Any, train: Rows) -> bool:
+    """Checking and centring the rows is most of a Lasso's fit. The descent starts from zero."""
+    is_plain = is_dense(train.X) and model.coef_.dtype == np.float64
+    if train.params or not is_plain or np.ndim(train.y) != 1 or not model.fit_intercept:
         return False
-    X, y = (np.array(data, dtype=model.coef_.dtype, order="F") for data in train.args)
-    model.fit(X, y, check_input=False)
+    (X, X_mean), (y, y_mean) = train.centred
+    settings = {name: getattr(model, name) for name in ("l1_ratio", "positive", "tol", "max_iter")}
+    path = enet_path(X, y, alphas=[model.alpha], precompute=False, check_input=False, **settings)
+    model.coef_ = path[1][:, 0]
+    model.intercept_ = y_mean - X_mean @ model.coef_
     return True
 
 
 def _is_plain_net(model: Any) -> bool:
-    is_cold = not model.warm_start and model.precompute is False and model.selection == "cyclic"
-    return is_cold and isinstance(model.alpha, Real) and 0 < float(model.alpha) < np.inf
+    is_cyclic = model.precompute is False and model.selection == "cyclic"
+    return is_cyclic and isinstance(model.alpha, Real) and 0 < float(model.alpha) < np.inf
 
 
 def _counted(parameter: str, adapt: Callable[[Any, Rows], bool]) -> Shortcut:
@@ -138,7 +142,7 @@ _HARMLESS_KEYWORDS = {
 }
 _FOREST = Shortcut(("max_depth", "n_estimators"), _first_shallow_trees, lambda model: True)
 _LINEAR_KERNEL = Shortcut(("gamma", "degree"), _same_fit, lambda model: model.kernel == "linear")
-_NET = Shortcut(("alpha",), _refit_unchecked, _is_plain_net)
+_NET = Shortcut(("alpha",), _descend_again, _is_plain_net)
 _SHORTCUTS = {
     "sklearn": {
         **_both("RandomForest", _FOREST),
