@@ -5,9 +5,11 @@ import sys
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache, cached_property
+from itertools import chain
 from pathlib import Path
 
 from leakguard.lint.index import Index
+from leakguard.lint.outline import Outline
 from leakguard.lint.project import Project
 from leakguard.lint.suppliers import suppliers
 
@@ -20,9 +22,13 @@ class Links:
         self._asked = asked
         self._index = index
         self.imported = cache(self._find_imported)
+        self._importers = cache(self._find_importers)
         self._resolved = cache(self._resolve)
         self._listed = cache(_names_in)
         self._folders_up = cache(self._find_folders_up)
+        self._child = cache(Path.joinpath)
+        self._evaluating: set[Path] = set()
+        self._inert: set[Path] = set()
 
     @cached_property
     def files(self) -> set[Path]:
@@ -35,11 +41,20 @@ class Links:
 
     def affected(self) -> set[Path]:
         """The asked files, and all that import them or load their output, however indirectly."""
-        return set(_reachable(self._asked, self._users.__getitem__))
+        if self.files == self._asked:
+            return self._asked
+        return set(_reachable(self._asked, self._users))
 
     def may_evaluate(self, path: Path) -> bool:
-        """Whether the file, or one that it relies on, has any word of training or scoring."""
-        return path in self._evaluating
+        """Whether the file, or one that it imports, has any sign of training or scoring."""
+        seen = []
+        for each in _reachable([path], lambda module: self.imported(module) - self._inert):
+            if each in self._evaluating or self._index[each].evaluates:
+                self._evaluating.add(path)
+                return True
+            seen.append(each)
+        self._inert.update(seen)
+        return False
 
     def producers(self, path: Path) -> dict[str, list[Path]]:
         """Who may save each table that the file loads, and each table that those load in turn."""
@@ -50,38 +65,53 @@ class Links:
         others = {table: sorted(savers - {path}) for table, savers in sorted(found.items())}
         return {table: savers for table, savers in others.items() if savers}
 
-    @cached_property
-    def _users(self) -> defaultdict[Path, list[Path]]:
-        users = defaultdict(list)
-        for path in _reachable(self.files, self.imported):
-            savers = (each for paths in self._suppliers.get(path, {}).values() for each in paths)
-            for used in {*self.imported(path), *savers}:
-                users[used].append(path)
-        return users
+    def _users(self, path: Path) -> set[Path]:
+        saves = any(each.saves for each in self._view(path))
+        return self._importers(path).union(self._customers[path] if saves else ())
+
+    def _view(self, path: Path) -> list[Outline]:
+        """A table's path is often a constant, or an argument, in a module next door."""
+        return [self._index[each] for each in {path, *self.imported(path)}]
 
     @cached_property
-    def _evaluating(self) -> set[Path]:
-        starts = [path for path in {*self.files, *self._users} if self._index[path].evaluates]
-        return set(_reachable(starts, self._users.__getitem__))
+    def _suppliers(self) -> dict[Path, dict[str, list[Path]]]:
+        holders = {path for path in self.files if self._index[path].tables}
+        return suppliers(
+            {path: self._view(path) for path in holders.union(*map(self._importers, holders))}
+        )
+
+    @cached_property
+    def _customers(self) -> defaultdict[Path, set[Path]]:
+        customers = defaultdict(set)
+        for consumer, tables in self._suppliers.items():
+            for saver in chain(*tables.values()):
+                customers[saver].add(consumer)
+        return customers
 
     @cached_property
     def _consumers_behind(self) -> dict[Path, list[Path]]:
         """For each file, the files that it relies on, itself included, that load a saved table."""
-        behind = defaultdict(list)
+        behind, users = defaultdict(list), cache(self._users)
         for consumer in self._suppliers:
-            for user in _reachable([consumer], self._users.__getitem__):
+            for user in _reachable([consumer], users):
                 behind[user].append(consumer)
         return behind
 
+    def _find_importers(self, module: Path) -> set[Path]:
+        """Resolve the imports of only those files that could mean this module."""
+        names = [module.parent.name, "."] if module.stem == "__init__" else [module.stem]
+        suspects = (path for name in names for path in self._by_word.get(name, ()))
+        is_module = module.suffix == ".py"
+        return {path for path in suspects if module in self.imported(path)} if is_module else set()
+
     @cached_property
-    def _suppliers(self) -> dict[Path, dict[str, list[Path]]]:
-        """For each file that loads a table which another saves: the table, and who saves it."""
-        # A path is often a constant, or an argument, in a module next door.
-        views = {
-            path: [self._index[each] for each in {path, *self.imported(path)}]
-            for path in self.files
-        }
-        return suppliers(views)
+    def _by_word(self) -> dict[str, list[Path]]:
+        """The files whose imports hold each word. A relative import counts as the word `.`."""
+        by_word = defaultdict(list)
+        for path in self.files:
+            for word in set(".".join(self._index[path].imports).split(".")):
+                by_word[word or "."].append(path)
+        return by_word
 
     def _find_imported(self, path: Path) -> set[Path]:
         folder = path.parent
@@ -110,9 +140,9 @@ class Links:
     def _modules(self, folder: Path, parts: list[str]) -> Iterator[Path]:
         names = self._listed(folder)
         if f"{parts[0]}.py" in names:
-            yield folder / f"{parts[0]}.py"
+            yield self._child(folder, f"{parts[0]}.py")
         if parts[0] in names:
-            yield from self._in_package(folder / parts[0], parts[1:])
+            yield from self._in_package(self._child(folder, parts[0]), parts[1:])
 
     @cached_property
     def _homes(self) -> dict[str, set[Path]]:

@@ -12,9 +12,8 @@ _EVALUATES = re.compile(
     r"(?:fit|train|predict|score|evaluate|backward|gradient|lstsq)\w{0,40}+ ?\("
     r"|\.(?:fit|cv)\b|sklearn|cross_val|SearchCV|Trainer"
 )
-_IMPORT = re.compile(r"import[ (](?<!\wimport.)")
-_IMPORT_STATEMENT = re.compile(
-    r"(?:from +([\w.]+) *)?import *(?:\(([^()]*)\)|((?:\\\n|[\w., *])+))"
+_IMPORT = re.compile(
+    r"(?:^|[;:]|%time)[ \t]*(?:from +([\w.]+) *)?import\b *(?:\(([^()]*)\)|((?:\\\n|[\w., *])+))"
 )
 _RUN = re.compile(r"""%run +(?:-i +)?["']?(?:\./)?([\w/]+)\.py""")
 _TABLE_END = re.compile(
@@ -81,22 +80,20 @@ def outline(digest: str, texts: Mapping[int | None, str]) -> Outline:
 def _imports(text: str) -> Iterator[str]:
     """Dotted names, relative ones with their dots. `from a import b` may mean `a` or `a.b`."""
     yield from (path.replace("/", ".") for path in _RUN.findall(text))
-    for start in _line_starts(_IMPORT, text):
-        end = statement_end(text, start, limit=start + 4000)
-        for package, bracketed, plain in _IMPORT_STATEMENT.findall(text, start, end):
-            listed = re.sub(r"#.*|\bas +\w+", "", bracketed or plain)
+    for start in _lines_with("import", text):
+        statement = text[start : statement_end(text, start, limit=start + 4000)]
+        for package, bracketed, plain in _IMPORT.findall(statement):
+            items = re.sub(r"#.*|\bas +\w+|\\", "", bracketed or plain).split(",")
             prefix = package if package.endswith(".") or not package else f"{package}."
-            yield from (prefix + name for name in re.findall(r"[\w.]+|\*", listed))
+            yield from (prefix + item.strip() for item in items if len(item.split()) == 1)
 
 
-def _line_starts(pattern: re.Pattern[str], text: str) -> Iterator[int]:
-    """Where each line starts that has a match and is no comment."""
+def _lines_with(word: str, text: str) -> Iterator[int]:
+    """Where each line starts that holds the word."""
     done = 0
-    while match := pattern.search(text, done):
-        start = text.rfind("\n", 0, match.start()) + 1
-        if not text[start : match.start()].lstrip().startswith("#"):
-            yield start
-        done = text.find("\n", match.end()) + 1 or len(text)
+    while (at := text.find(word, done)) >= 0:
+        yield text.rfind("\n", 0, at) + 1
+        done = text.find("\n", at) + 1 or len(text)
 
 
 def _statements(call: re.Pattern[str], text: str) -> Iterator[str]:

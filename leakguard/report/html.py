@@ -12,7 +12,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markdown_it import MarkdownIt
 from markupsafe import Markup
 from pygments.lexers.python import PythonLexer
-from pygments.token import Comment, Keyword, Number, String
+from pygments.token import Comment, Keyword, Number, String, is_token_subtype
 
 from leakguard import __version__
 from leakguard.audits import Evaluation
@@ -67,7 +67,9 @@ def _pieces(line: Line) -> Iterator[tuple[str, str]]:
     """The line in stretches, each with the classes that colour and mark it."""
     classes = [""] * len(line.text)
     for start, token, text in _LEXER.get_tokens_unprocessed(line.text):
-        name = next((name for kind, name in _TOKEN_CLASSES.items() if token in kind), "")
+        name = next(
+            (name for kind, name in _TOKEN_CLASSES.items() if is_token_subtype(token, kind)), ""
+        )
         classes[start : start + len(text)] = [name] * len(text)
     for mark in line.marks:
         for position in range(mark.start, mark.end):

@@ -77,7 +77,11 @@ def test_a_changed_helper_alone_shows_the_leak_of_its_callers(helper, others):
 
 def test_a_callers_own_leak_is_not_the_helpers(analysed):
     write(
-        {"helper.py": HARMLESS_HELPER, "train.py": "import helper\n" + SCALED, "other.py": SCALED}
+        {
+            "helper.py": HARMLESS_HELPER,
+            "train.py": "import helper\n" + SCALED,
+            "other.py": "# Do not import helper here.\n" + SCALED,
+        }
     )
     assert found("helper.py") == []
     assert analysed == ["train.py"]
