@@ -24,7 +24,8 @@ class Fold:
     """Rows to train on and to score. `unused` rows take no part, and strangers join the training.
 
     Copies and made-up rows belong to no fold. Each draws a lot in [0, 1) from `seed`, and is
-    scored if that falls within `lots`.
+    scored if that falls within `lots`. Where the test rows cannot be moved, scores can be taken
+    on a `judged` part of them.
     """
 
     train: Ints
@@ -32,6 +33,11 @@ class Fold:
     unused: Ints = field(default_factory=lambda: np.arange(0))
     lots: tuple[float, float] = (0, 0)
     seed: int = 0
+    judged: Ints | None = None
+
+    @property
+    def scored(self) -> Ints:
+        return self.test if self.judged is None else self.judged
 
     def divide(self, ids: Ints, deal: bool) -> tuple[Ints, Ints]:
         """The positions of the training and the scored rows among these."""
@@ -63,7 +69,7 @@ class Plan:
     tolerated: tuple[Remark, ...] = ()
     # The script's `splits` yield these folds. A hand-made split is two or more `sides`.
     folds: tuple[Fold, ...] = ()
-    splits: frozenset[Key] = frozenset()
+    splits: frozenset[Place] = frozenset()
     sides: Mapping[Step, int] = field(default_factory=dict)
     deal: bool = False
     # Steps at the `masked` places do not see the `hidden` rows.

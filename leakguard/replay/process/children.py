@@ -96,7 +96,7 @@ def settle_in(scratch: Path) -> Channel:
     # Every call of the script passes through a few frames of ours.
     sys.setrecursionlimit(10_000)
     if os.environ[CONFINES]:
-        landlock.confine([str(scratch), *files.shared_folders()])
+        landlock.confine([str(scratch), str(Path(__file__).parents[2]), *files.shared_folders()])
     files.install()
     effects.install()
     return channel

@@ -51,7 +51,7 @@ def watching(run: Run, call: Call) -> Iterator[None]:
         _note(run, journal, call, _commonest(list(journal.scores.values())[before:]), True)
     elif call.name in _PICKS:
         _picked(run, journal, call)
-    elif call.name in _COMPARISONS:
+    elif call.name in _COMPARISONS and not any(map(run.tracks.rowed, call.args)):
         sides = [scores_in(run, [each]) for each in call.args]
         _note(run, journal, call, [*sides[0], *sides[1]], all(sides))
     elif call.name == "format" or (call.name == "mod" and isinstance(call.subject, str)):

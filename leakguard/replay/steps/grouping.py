@@ -45,7 +45,8 @@ def step(run: Run, call: Call, track: Track) -> Any:
     groups = call.subject
     assert track.view and track.view.remake
     remake, data = track.view.remake, groups.head(0)
-    event = run.event(Learning, call, track.rows, "statistic", twins.columns_of(data))
+    kind = "tally" if call.name in ("size", "count", "value_counts") else "statistic"
+    event = run.event(Learning, call, track.rows, kind, twins.columns_of(data))
     summary = replace(call, name="agg", function=groups.agg) if call.name == "transform" else call
 
     def on(keep: Mask | None) -> Any:

@@ -20,7 +20,6 @@ def step(run: Run, call: Call) -> Any:
         return PASS
     if call.key in run.session.loads and not run.recording:
         return following.born(run, call, deepcopy(run.session.loads[call.key]))
-    run.paths_used.clear()
     result = call.run()
     own = [run.saved[path] for path in run.paths_used if path in run.saved]
     if own and own[-1] and length(result) == len(own[-1].rows):

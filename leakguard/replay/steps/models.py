@@ -82,7 +82,8 @@ def _fit_built(run: Run, call: Call) -> Any:
     """statsmodels takes its rows when the model is built."""
     call, track = _rebuilt(run, call, call.owner)
     fit = fitted(run, call, call.owner, track, call.owner.exog, call.owner.endog)
-    remember(run, fit, result := call.run())
+    result = call.run()
+    remember(run, fit, result, getattr(result, "_results", result))
     return result
 
 
@@ -148,7 +149,9 @@ def remember(run: Run, fit: Fit, *models: Any) -> None:
 def prediction(run: Run, call: Call, fit: Fit | None, track: Track, X: Any) -> Prediction:
     if track.view:
         X = stopping.contents(track)[0]
-    inputs = row_hashes(X) if run.plan.proving and length(X) else None
+    # A formula model is handed the whole table, label and all.
+    is_formula = hasattr(getattr(call.owner, "model", None), "formula")
+    inputs = row_hashes(X) if run.plan.proving and length(X) and not is_formula else None
     if run.recording and fit:
         run.recording.dependence.depend(call.node, fit.node)
     return run.event(Prediction, call, fit, track.rows, track.path, inputs)

@@ -28,6 +28,7 @@ def guarded(run: Run, call: Call, perform: Callable[[Run, Call], Any]) -> Any:
     if not allowed and (effect := _effect(run, call)):
         return _hold_back(run, call, effect)
     before = replace(gate)
+    run.paths_used.clear()
     gate.open, gate.may_download, gate.refused = allowed, matches("downloads", call.name), None
     try:
         return perform(run, _redirected(run, call))
@@ -118,7 +119,7 @@ def use_file(run: Run, call: Call | None, path: str, changes: bool) -> None:
     run.paths_used.append(path)
     if run.recording:
         run.recording.dependence.use(call.node, os.path.basename(path), changes)
-        if path not in run.saved:
+        if path not in run.saved and not run.overlay.is_free(path):
             run.recording.files_read.setdefault(path, call.node)
 
 

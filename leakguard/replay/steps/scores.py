@@ -14,7 +14,7 @@ from sklearn.base import is_classifier
 from leakguard.replay.calls import PASS, Call
 from leakguard.replay.events import Prediction, Score
 from leakguard.replay.rows.tracks import Track
-from leakguard.replay.rows.values import Ints, as_vector, length, take
+from leakguard.replay.rows.values import Ints, as_vector, length, positions_of, take
 from leakguard.replay.run import Run
 from leakguard.replay.steps.following import AGREED, COMPARED
 from leakguard.replay.steps.reporting import Measure, report
@@ -54,6 +54,11 @@ def _on_predicted_rows(
 ) -> tuple[Call, list[Any], Track | None]:
     """A replay predicts one fold only, so a pooled score is taken on that fold's rows."""
     tracks = [track for each in given if (track := run.tracks.rowed(each))]
+    if run.plan.folds and len(tracks) == 2 and len(tracks[0].rows) != len(tracks[1].rows):
+        few, many = sorted(tracks, key=lambda each: len(each.rows))
+        at = positions_of(few.rows, many.rows)
+        aligned = [take(each, at) if length(each) == len(many.rows) else each for each in given]
+        return _at(call, len(many.rows), at), aligned, few
     track = rows_of(run, *given)
     filled = next((each.filled for each in tracks if each.filled is not None), None)
     if track is None or filled is None or filled.all() or not run.plan.folds:

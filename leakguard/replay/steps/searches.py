@@ -23,7 +23,7 @@ def step(run: Run, call: Call) -> Any:
     if call.name != "fit" or role_of(search) != "search":
         return PASS
     # A search that is itself the evaluation needs the held-out rows, to score them.
-    is_evaluated = call.key in run.plan.splits
+    is_evaluated = call.place in run.plan.splits
     keeps_rows = is_evaluated or call.key in run.plan.probes
     call, track = (
         (call, splits.rows_of(run, *call.inputs()[1:3]))

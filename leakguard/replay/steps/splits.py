@@ -42,7 +42,8 @@ def rows_of(run: Run, *values: Any) -> Track | None:
 
 
 def planned(run: Run, call: Call, ids: Ints) -> Folds | None:
-    if call.key not in run.plan.splits:
+    # A loop over data sets comes by the same place with other rows.
+    if call.place not in run.plan.splits or not np.isin(run.plan.folds[0].test, ids).any():
         return None
     return [fold.divide(ids, run.plan.deal) for fold in run.plan.folds]
 

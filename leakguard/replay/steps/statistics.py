@@ -34,6 +34,8 @@ def step(run: Run, call: Call) -> Any:
     if (call.name in _TALLIES and call.package != "builtins") or call.function is sum:
         is_count = np.asarray(take(call.subject, np.arange(1))).dtype.kind != "f"
         return _statistic(run, call, track, "tally" if is_count else "statistic")
+    if call.name == "value_counts":
+        return _statistic(run, call, track, "tally")
     is_extreme = call.function in (max, min) and len(call.args) == 1
     if call.role in ("statistic", "label-statistic") or call.name in _TABLES or is_extreme:
         return _statistic(run, call, track, "statistic")

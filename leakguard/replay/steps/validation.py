@@ -42,7 +42,11 @@ def _as_written(run: Run, call: Call, model: Any, X: Any, y: Any, track: Track) 
         train = folds[0][0]
         tuning.note(run, call, model, take(X, train), take(y, train), track.rows[train], None)
     result = call.run()
-    return _reported(run, call, result, track, measures(run, call, model, X, y, track, folds[0]))
+    found = measures(run, call, model, X, y, track, folds[0])
+    # The fitted models are gone, so there are no predictions to look at.
+    return _reported(
+        run, call, result, track, {k: replace(v, outputs=lambda: None) for k, v in found.items()}
+    )
 
 
 def _on_folds(run: Run, call: Call, model: Any, X: Any, y: Any, track: Track, folds: Folds) -> Any:

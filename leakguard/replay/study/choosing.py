@@ -64,12 +64,18 @@ def _design(study: Study, contest: Contest) -> Design:
     design = (
         study.design if is_own else designs.design_of(study.record, divisions[0], study.labels, [])
     )
-    return replace(design, splits=frozenset(each.split.key for each in divisions if each.split))
+    return replace(design, splits=frozenset(each.split.place for each in divisions if each.split))
 
 
 def _on_inner_folds(study: Study, contest: Contest, design: Design, plan: Plan) -> Errand[Decision]:
+    outer = plan.folds[0]
     if not design.can_refold:
-        raise ReplayFailure("the choice is made on a separate test set, and has no split to move")
+        if outer.judged is None or not all(
+            isinstance(each.returned, float) for each in contest.scores
+        ):
+            raise ReplayFailure("the choice is made on a separate test set, with no split to move")
+        others = replace(outer, judged=np.setdiff1d(outer.test, outer.judged))
+        return (yield from _held(study, contest, design, [(plan, others)]))
     folds = design.inner(plan.hidden, study.record.options.seed)
     if contest.adaptive and design.is_cv:
         return (yield from _held(study, contest, design, [(plan, fold) for fold in folds]))
@@ -98,7 +104,12 @@ def _held(
         # Each candidate needs its mean at once, so one run has all of the folds.
         hidden = plans[0].hidden if runs[0][1].unused.size else np.arange(0)
         plans = [replace(plans[0], hidden=hidden, folds=tuple(fold for _, fold in runs))]
-    return _averaged(contest, (yield plans))
+    outcomes = yield plans
+    for outcome, (_, fold) in zip(outcomes, runs, strict=False):
+        scored = (each.ids for name, each in outcome.scores.items() if takes_part(contest, name))
+        if any(ids is None or np.isin(ids, fold.unused).any() for ids in scored):
+            raise ReplayFailure("the choice could not be moved to other rows")
+    return _averaged(contest, outcomes)
 
 
 def _averaged(contest: Contest, outcomes: list[Outcome]) -> Decision:

@@ -86,7 +86,10 @@ class Claims:
                 alike[score.metric, digest(np.unique(found.rows))].append(score)
         for scores in alike.values():
             if len(scores) > 1 or scores[0].is_curve:
-                needed = self.record.dependence.needed_by(each.node for each in scores)
+                edges = self.record.dependence.edges
+                needed = self.record.dependence.needed_by(
+                    node for each in scores for node in edges[each.node]
+                )
                 adaptive = choice.adaptive or choice.node in needed
                 yield Contest(choice, tuple(scores), adaptive, self._over_seeds(scores))
 
@@ -111,6 +114,8 @@ class Claims:
         for score in sorted(self.divisions, key=lambda each: each.implied):
             contest = in_contest.get(score)
             unseen = not score.shown and (score.latent or (contest and contest.choice.ranks))
+            if contest and contest.choice.ranks and sum(each.shown for each in contest.scores) == 1:
+                unseen = unseen or contest in self._reported  # The winner is the contest's claim.
             same = score.metric, tuple(score.predictions), score.value
             if unseen or same in seen or (contest and contest.adaptive) or _is_baseline(score):
                 continue
@@ -131,13 +136,20 @@ class Claims:
             roots = [root for each in scores for root in each.roots]
             yield Claim(score, span, _mean(roots), self.divisions[score], rooted=True)
 
+    @cached_property
+    def _reported(self) -> set[Contest | None]:
+        return {claim.contest for claim in self._of_contests()}
+
     def _of_contests(self) -> Iterator[Claim]:
         printed = self.record.dependence.needed_by(self.record.journal.prints)
         seen = set()
         for contest in self.contests:
             best, choice = contest.best, contest.choice
-            is_reported = contest.adaptive or (
-                choice.ranks and choice.node in printed and best.shown
+            is_printed = choice.node in printed
+            is_reported = (
+                (is_printed or best.shown)
+                if contest.adaptive
+                else (choice.ranks and is_printed and best.shown)
             )
             if is_reported and not best.is_curve and frozenset(contest.scores) not in seen:
                 seen.add(frozenset(contest.scores))

@@ -13,7 +13,7 @@ from leakguard.replay.events import Selection, Split
 from leakguard.replay.plan import Fold
 from leakguard.replay.rows.tracks import Step
 from leakguard.replay.rows.values import Ints, digest, is_first, positions_of
-from leakguard.replay.script.sites import Key
+from leakguard.replay.script.sites import Place
 from leakguard.replay.study.divisions import Division
 from leakguard.replay.study.labels import Labels
 from leakguard.replay.study.record import Record
@@ -39,7 +39,7 @@ class Design:
     fixed: tuple[Fold, ...] = ()
     inverted: bool = False
     is_cv: bool = False
-    splits: frozenset[Key] = frozenset()
+    splits: frozenset[Place] = frozenset()
     sides: Mapping[Step, int] = field(default_factory=dict)
 
     @property
@@ -111,7 +111,7 @@ def design_of(record: Record, division: Division, labels: Labels, before: list[I
     rows, share = ids[is_first(ids)], len(test) / (len(train) + len(test))
     design = Design(rows, _fold_count(division.split, share), inverted=share > 0.6)
     if split := division.split:
-        design = replace(design, splits=frozenset([split.key]), is_cv=split.is_cv)
+        design = replace(design, splits=frozenset([split.place]), is_cv=split.is_cv)
         if before or _is_exchangeable(split, division, labels):
             return _like(design, split, labels)
         return replace(design, fixed=_own_folds(split, rows))
@@ -204,6 +204,16 @@ def by_time(design: Design, values: Any) -> Design:
         )
         folds.append(Fold(train, test, np.setdiff1d(design.rows, [*train, *test])))
     return replace(design, fixed=tuple(folds), strata=None, groups=None)
+
+
+def in_parts(design: Design, seed: int) -> Design:
+    """A separate test set has no split to move, so its parts take turns to choose and to score."""
+    (fold,) = design.fixed
+    parts = np.array_split(
+        np.random.default_rng(seed).permutation(fold.test),
+        MAX_INNER_FOLDS if len(fold.test) >= 100 else 2,
+    )
+    return replace(design, fixed=tuple(replace(fold, judged=np.sort(part)) for part in parts))
 
 
 def shuffled(fold: Fold, seed: int) -> Fold:

@@ -6,7 +6,7 @@ import numpy as np
 
 from leakguard.replay.events import Fit, Score, Selection, Split
 from leakguard.replay.rows.tracks import Step
-from leakguard.replay.rows.values import Ints, is_first
+from leakguard.replay.rows.values import Ints, digest, is_first
 from leakguard.replay.study.record import Record, overlap, scored_rows
 
 
@@ -32,6 +32,12 @@ class Division:
         return self.sides[0].from_ids if self.sides else np.concatenate([self.fit.ids, self.scored])
 
     @property
+    def scored_part(self) -> bytes | None:
+        """Tells apart the parts of a held-out side that was divided again."""
+        is_whole = self.split is None or len(self.split.test_ids[0]) == len(self.scored)
+        return None if is_whole else digest(self.scored)
+
+    @property
     def time(self) -> int:
         return (self.split or (self.sides[0] if self.sides else self.fit)).time
 
@@ -53,6 +59,8 @@ def division(record: Record, score: Score, called_overlap: bool = False) -> Divi
     sides = _sides(record, fit, scored, path)
     if not shared or (sides and not is_first(sides[0].from_ids).all()):
         return Division(fit, scored, path, sides=sides)
+    if any(side == 0 and key in record.splits for key, side in path):
+        return None
     is_training = shared == 1 or overlap(fit.ids, scored) > 0.99
     if is_training and not (called_overlap and overlap(fit.ids, scored) < 0.99):
         return None

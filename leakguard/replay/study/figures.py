@@ -1,5 +1,6 @@
 """Turns fold scores into an evaluation: the honest score, the gap, their intervals, a verdict."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
@@ -17,6 +18,9 @@ from leakguard.replay.study.obstacles import Obstacle
 from leakguard.replay.study.suspects import Suspect
 
 
+_SHARE = re.compile("(balanced_)?accuracy|f1|precision|recall|roc_auc|average_precision|error_rate")
+
+
 def _outline(claim: Claim, **details: Any) -> Evaluation:
     metric = claim.score.metric
     if claim.rooted:
@@ -31,14 +35,15 @@ def _outline(claim: Claim, **details: Any) -> Evaluation:
 
 
 def stopped(claim: Claim, obstacle: Obstacle) -> Evaluation:
-    found = obstacle.finding
     return _outline(
         claim,
         status=obstacle.status,
         reason=obstacle.reason,
         faithful=obstacle.faithful,
         sealed=obstacle.sealed,
-        causes=(Cause(found.code, found.severity, found.span, None),) if found else (),
+        causes=tuple(
+            Cause(each.code, each.severity, each.span, None) for each in obstacle.findings
+        ),
     )
 
 
@@ -57,7 +62,7 @@ def measured(claim: Claim, tally: Tally, max_gap: float) -> Evaluation:
         folds=len(tally.study.design.fixed) or tally.study.design.k,
         leaky=float(leaky.mean()),
         honest=float(honest.mean()),
-        honest_interval=honest_interval,
+        honest_interval=_within_range(honest_interval, outline.metric),
         gap=float(sign * (leaky - honest).mean()) + 0.0,
         gap_interval=gap_interval,
         interval_method=method,
@@ -91,13 +96,18 @@ def _intervals(
     if len(honest) > 1:
         folds = tally.study.design.folds(0, 0)
         ratio = float(
-            np.mean([len(fold.test) for fold in folds])
+            np.mean([len(fold.scored) for fold in folds])
             / np.mean([len(fold.train) for fold in folds])
         )
         gaps = sign * (leaky - honest) + 0.0
         return corrected_interval(honest, ratio), corrected_interval(gaps, ratio), "nadeau-bengio"
     before, after = (_on_scale(claim, each[0].replicates) for each in (tally.leaky, tally.honest))
     return _central(after), _central(sign * (before + lift - after) + 0.0), "paired-bootstrap"
+
+
+def _within_range(interval: Interval, metric: str) -> Interval:
+    low, high = np.clip(interval, 0, 1) if _SHARE.match(metric) else interval
+    return float(low), float(high)
 
 
 def _central(values: Floats) -> Interval:

@@ -64,7 +64,8 @@ def _merged(parts: list[pd.Series]) -> pd.Series:
 def _find_origins(record: Record, claim: Claim, known: pd.Series, labels: Labels) -> None:
     missing = known.index.to_numpy()
     for value in record.among(Value, claim.nodes, claim.time):
-        if isinstance(value.data, SPARSE) or not overlap(missing, value.ids):
+        is_new = overlap(missing, value.ids) > 0
+        if isinstance(value.data, SPARSE) or not (is_new or isinstance(value.data, pd.Series)):
             continue
         at = positions_of(value.ids, known.index.to_numpy())
         try:
@@ -76,13 +77,15 @@ def _find_origins(record: Record, claim: Claim, known: pd.Series, labels: Labels
             continue
         # A copy of the label in an earlier column would be a feature; the label tends to be last.
         column = table.iloc[:, found[-1]]
-        labels.origins[value.key, value.part] = found[-1]
         labels.names.add(column.name)
+        if not is_new:
+            continue
+        labels.origins[value.key, value.part] = found[-1]
         if labels.discrete:
             coding = dict(zip(column[at >= 0], known.to_numpy()[at[at >= 0]], strict=True))
             labels.by_id = _merged(
                 [labels.by_id, _series(value.ids, column.astype(object).map(coding)).dropna()]
             )
         missing = np.setdiff1d(missing, value.ids)
-        if not len(missing):
+        if labels.discrete and not len(missing):
             return

@@ -54,7 +54,7 @@ class Measurer:
             yield from self._seal(study)
 
     def _seal(self, whole: Study, with_reserve: bool = False) -> Errand[None]:
-        suspects = tuple(each for each in whole.suspects if with_reserve or each.kind != "reserve")
+        suspects = tuple(each for each in whole.suspects if with_reserve or not each.in_reserve)
         study, everything = replace(whole, suspects=suspects), frozenset(suspects)
         try:
             folds = study.folds(0, everything)[:SEALED_FOLDS]
@@ -64,6 +64,8 @@ class Measurer:
             return
         for claim in study.claims:
             self._checked(study, claim, honest)
+        if not study.claims:
+            return
         seals, broken = yield from proofs.unsealed(study, honest, study.claims)
         study.claims = [each for each in study.claims if each not in broken]
         if broken and suspects != whole.suspects:

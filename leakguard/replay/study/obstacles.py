@@ -20,11 +20,11 @@ _HINTS = {"LG601": "; --time COLUMN measures it", "LG603": "; --groups COLUMN me
 
 @dataclass(frozen=True)
 class Obstacle:
-    """`partial` means a known leak that a replay cannot correct. `finding` is that leak."""
+    """`partial` means a known leak that a replay cannot correct. `findings` are such leaks."""
 
     status: Literal["partial", "refused"]
     reason: str
-    finding: Finding | None = None
+    findings: tuple[Finding, ...] = ()
     faithful: bool | None = None
     sealed: bool | None = None
 
@@ -49,16 +49,20 @@ def obstacles(
         if finding.severity != "note" and _is_uncorrected(record, claim, design, finding, suspects):
             what = f"{catalogue.rule(finding.code).name} at {place(finding.span, claim.span)}"
             hint = _HINTS.get(finding.code, "")
-            yield Obstacle("partial", f"a replay cannot correct {what}{hint}", finding)
+            yield Obstacle("partial", f"a replay cannot correct {what}{hint}", (finding,))
 
 
 def _in_other_files(record: Record, claim: Claim) -> Iterator[Obstacle]:
     ran = {unit.path for unit in record.run.program.script.units}
-    for finding in record.job.findings:
-        if finding.severity != "note" and finding.span.path not in ran and finding.code[2] != "0":
-            where = place(finding.span, claim.span)
-            what = catalogue.rule(finding.code).name
-            yield Obstacle("partial", f"the table already holds a leak: {what} in {where}", finding)
+    found = [
+        each for each in record.job.findings if each.span.path not in ran and each.code[2] != "0"
+    ]
+    leaks = [
+        each for severity in ("error", "warning") for each in found if each.severity == severity
+    ]
+    if leaks:
+        what = f"{catalogue.rule(leaks[0].code).name} in {place(leaks[0].span, claim.span)}"
+        yield Obstacle("partial", f"the table already holds a leak: {what}", tuple(leaks))
 
 
 def _side_effects(record: Record, claim: Claim) -> Iterator[Obstacle]:

@@ -1,6 +1,7 @@
 """No figure is given until the replay is shown to be faithful, and its honest form sealed."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from leakguard.replay.events import Learning
 from leakguard.replay.plan import Outcome, Plan, Scored
 from leakguard.replay.rows.poison import Poison
-from leakguard.replay.rows.values import Ints, Mask
+from leakguard.replay.rows.values import Hashes, Ints, Mask
 from leakguard.replay.study.claims import Claim
 from leakguard.replay.study.errands import Errand, together
 from leakguard.replay.study.failures import ReplayFailure, failure
@@ -64,9 +65,13 @@ class Seal:
     target: Target
     gentle: bool = False
 
-    @property
+    @cached_property
     def victims(self) -> Ints:
-        test = self.trial.plan.folds[0].test
+        scores = self.trial.outcome.scores
+        targets = (self.trial.target(claim) for claim in self.study.claims)
+        scored = [ids for name in targets if (ids := scores[name].ids) is not None]
+        test = self.trial.plan.folds[0].scored
+        test = test[np.isin(test, np.concatenate(scored))]
         if self.target == "labels":
             return test
         # The other half shows whether held-out rows reach each other. Later rows may draw on earlier.
@@ -103,11 +108,17 @@ class Seal:
         if before.ids is None or after.ids is None or not np.array_equal(before.ids, after.ids):
             return "predictions"
         untouched = self._untouched(before.ids)
-        for one, other in (before.inputs, after.inputs), (before.outputs, after.outputs):
-            if one is not None and other is not None and len(one) == len(other) == len(untouched):
-                if (one != other)[untouched].any():
-                    return "predictions"
-        return "label" if before.labels != after.labels else None
+        if _differ(before.inputs, after.inputs, untouched):
+            return "predictions"
+        if before.labels != after.labels:
+            return "label"
+        return "predictions" if _differ(before.outputs, after.outputs, untouched) else None
+
+
+def _differ(one: Hashes | None, other: Hashes | None, rows: Mask) -> bool:
+    if one is None or other is None or not len(one) == len(other) == len(rows):
+        return False
+    return bool((one != other)[rows].any())
 
 
 def breaches(seal: Seal, claims: list[Claim]) -> Errand[tuple[Seal, dict[Claim, str]]]:

@@ -30,7 +30,7 @@ def sift(study: Study, seals: list[Seal]) -> Errand[None]:
 def _effects(
     study: Study, seals: list[Seal], suspect: Suspect
 ) -> Errand[tuple[Suspect, dict[Claim, str | None]]]:
-    if suspect.kind not in ("learning", "reserve"):
+    if suspect.kind != "learning":
         return suspect, dict.fromkeys(study.claims, "model")
     moved = yield from _unmasked(seals[0], seals[0].plan, suspect)
     if not all(moved.values()):

@@ -11,7 +11,7 @@ from leakguard.replay.events import Choice, Fit, Learning, Sampling, Search, Sel
 from leakguard.replay.plan import Fold, Plan
 from leakguard.replay.rows.tracks import Step
 from leakguard.replay.rows.values import Ints, digest, positions_of
-from leakguard.replay.script.sites import Key, Node
+from leakguard.replay.script.sites import Key, Node, Place
 from leakguard.replay.study import designs
 from leakguard.replay.study.claims import Claim, Claims
 from leakguard.replay.study.designs import Design
@@ -85,10 +85,21 @@ class Study:
         return replace(
             self.reach(self.claims),
             steady=self._steady(),
-            splits=self.design.splits,
+            splits=self.design.splits | self._rival_splits(),
             sides=self.design.sides,
             shares=shares,
             bootstrap=(self.record.options.seed, block) if is_single else None,
+        )
+
+    def _rival_splits(self) -> frozenset[Place]:
+        """The splits of the candidates in a contest on these very rows, which get the same fold."""
+        own = self.claims[0].division
+        scores = (score for each in self.suspects if each.contest for score in each.contest.scores)
+        rivals = filter(None, map(self.found.divisions.get, scores))
+        return frozenset(
+            each.split.place
+            for each in rivals
+            if each.split and own and np.array_equal(each.rows, own.rows)
         )
 
     def _steady(self) -> frozenset[Key]:
@@ -140,9 +151,11 @@ class Planner:
         for claim in claims:
             if study := self._study(claim):
                 own_search = claim.score.key if claim.score.is_search else None
-                alike[study.design.identity, study.suspects, claim.contest, own_search].append(
-                    study
-                )
+                assert claim.division
+                part = claim.division.scored_part
+                alike[
+                    study.design.identity, study.suspects, claim.contest, own_search, part
+                ].append(study)
         return [replace(_merged(studies), sliced=sliced) for studies in alike.values()]
 
     def labels(self, claim: Claim) -> Labels:
@@ -165,6 +178,8 @@ class Planner:
             self.record, inquiry.division, labels, inquiry.rows_before_resampling()
         )
         study = Study(self.found, [claim], design, labels, inquiry.suspects())
+        if not design.can_refold and any(each.contest for each in study.suspects):
+            study.design = designs.in_parts(design, self.record.options.seed)
         obstacle = self._regroup(study, claim) or next(
             obstacles(self.record, claim, study.design, study.suspects), None
         )

@@ -20,16 +20,14 @@ from leakguard.replay.study.divisions import Division
 from leakguard.replay.study.labels import Labels
 from leakguard.replay.study.record import overlap
 
-Kind = Literal[
-    "learning", "reserve", "resampling", "fit", "stopping", "search", "choice", "column", "folds"
-]
+Kind = Literal["learning", "resampling", "fit", "stopping", "search", "choice", "column", "folds"]
 
 
 @dataclass(frozen=True)
 class Suspect:
     """One line that may have leaked, and what corrects it.
 
-    A `reserve` is masked only if the seal breaks without it.
+    One `in_reserve` is corrected only if the seal breaks without it.
     """
 
     kind: Kind
@@ -39,6 +37,7 @@ class Suspect:
     contest: Contest | None = None
     blank: Blank | None = field(default=None, compare=False)
     name: str | None = None
+    in_reserve: bool = False
 
 
 class Inquiry:
@@ -82,9 +81,7 @@ class Inquiry:
                 for each in events
             ):
                 code = "LG104"
-            yield Suspect(
-                "reserve" if is_reserve else "learning", code, events[0].span, _places(events)
-            )
+            yield Suspect("learning", code, events[0].span, _places(events), in_reserve=is_reserve)
         for event in self.label_filters():
             yield Suspect("resampling", "LG103", event.span, _places([event]))
 
@@ -212,7 +209,7 @@ class Inquiry:
                 label = Blank(
                     None, self.labels.by_id.index.to_numpy(), self.labels.by_id.to_numpy(), True
                 )
-                yield Suspect("column", "LG501", fit.span, blank=label)
+                yield Suspect("column", "LG501", fit.span, blank=label, in_reserve=True)
         named = {name: ("LG503", self._loaded_at()) for name in self.record.options.drop}
         for finding in self.record.job.findings:
             if spoils(self.record, finding, self.claim.score):

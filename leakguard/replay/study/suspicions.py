@@ -67,4 +67,5 @@ def _proxies(claim: Claim, source: Value, table: pd.DataFrame, labels: Labels) -
             str(each) == name or str(each).startswith(f"{name}_") for each in features
         )
         if by_name or any(True for _ in matching_columns(features[at >= 0], values)):
-            yield Remark(f"{proxy} --drop measures the score without it.", source.span, "LG503")
+            hint = " --drop measures the score without it." * isinstance(source.data, pd.DataFrame)
+            yield Remark(f"{proxy}{hint}", source.span, "LG503")
