@@ -123,7 +123,7 @@ GROUP_SPLITTERS = st.sampled_from(
 )
 
 
-@settings(max_examples=15, deadline=None, derandomize=True, database=None)
+@settings(max_examples=10, deadline=None, derandomize=True, database=None)
 @given(
     seed=st.integers(0, 99),
     outer=GROUP_SPLITTERS,

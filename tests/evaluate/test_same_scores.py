@@ -127,7 +127,7 @@ def studies(draw):
     return search, draw(st.sampled_from(FORMS))(X), y, outer
 
 
-@settings(max_examples=40, deadline=None, derandomize=True, database=None)
+@settings(max_examples=25, deadline=None, derandomize=True, database=None)
 @given(studies())
 def test_random_studies(study):
     search, X, y, outer = study

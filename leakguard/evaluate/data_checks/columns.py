@@ -12,12 +12,12 @@ def is_ordered(column: pd.Series) -> bool:
     return column.dtype.kind in "iufmM"
 
 
-def codes(column: pd.Series) -> NDArray[np.intp]:
-    """One integer a distinct value, rising with the value where there is an order. NaN is -1."""
+def codes(column: pd.Series, *, sort: bool = True) -> NDArray[np.intp]:
+    """One integer a distinct value, and -1 for NaN. With `sort`, numbers keep their order."""
     if column.dtype == object:
         # Cells may be lists or dicts, which cannot be hashed.
         column = column.map(str, na_action="ignore")
-    numbered: NDArray[np.intp] = pd.factorize(column, sort=is_ordered(column))[0]
+    numbered: NDArray[np.intp] = pd.factorize(column, sort=sort and is_ordered(column))[0]
     return numbered
 
 

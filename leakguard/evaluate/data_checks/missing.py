@@ -4,7 +4,7 @@ If they are, the other columns cannot predict where. The predictor is a ridge re
 one solve then refits it for a whole batch of permutations.
 """
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,7 +15,7 @@ from scipy import stats
 
 from leakguard.evaluate.data_checks.columns import balanced_sample, codes, is_ordered
 
-SAMPLE_ROWS = 600
+SAMPLE_ROWS = 500
 MAX_PREDICTORS = 50
 MIN_CASES = 5
 COMMON_CATEGORIES = 8
@@ -49,10 +49,11 @@ class Missingness:
 
 
 def missing_at_random(
-    frame: Any, *, alpha: float = 0.05, random_state: int = 0
+    frame: Any, *, alpha: float = 0.05, max_columns: int = 30, random_state: int = 0
 ) -> list[Missingness]:
     """Test each column that has at least five missing and five known values.
 
+    Past `max_columns`, those with the most gaps are tested, as the cost grows with its square.
     The test is a permutation test of the cross-validated AUC, at level `alpha` over all columns.
     """
     if not 0 < alpha < 1:
@@ -61,24 +62,35 @@ def missing_at_random(
     absent = table.isna().to_numpy()
     counts = absent.sum(axis=0)
     tested = np.flatnonzero(np.minimum(counts, len(table) - counts) >= MIN_CASES)
+    tested = np.sort(tested[np.argsort(-counts[tested], kind="stable")[:max_columns]])
     if not len(tested) or table.shape[1] < 2:
         return []
-    samples = [balanced_sample(absent[:, column], SAMPLE_ROWS, rng) for column in tested]
-    pool = np.unique(np.concatenate(samples))
-    predictors = np.sort(rng.permutation(table.shape[1])[:MAX_PREDICTORS])
-    features = {i: _features(table.iloc[pool, i].infer_objects(), rng) for i in predictors}
     # Fewer permutations could not reach the level that Holm's correction asks for.
     permutations = int(max(2 * BATCH, 2 * len(tested) / alpha))
-    tests = []
-    for column, rows in zip(tested, samples, strict=True):
-        at = np.searchsorted(pool, rows)
-        design = np.hstack([block[at] for i, block in features.items() if i != column])
-        tests.append(_permutation_test(design, absent[rows, column], permutations, rng))
+    designs = _designs(table, absent, tested, rng)
+    tests = [_permutation_test(design, gaps, permutations, rng) for design, gaps in designs]
     aucs, p_values = np.transpose(tests)
     return [
         Missingness(table.columns[i], int(counts[i]), float(auc), float(p), bool(p <= alpha))
         for i, auc, p in zip(tested, aucs, _holm(p_values), strict=True)
     ]
+
+
+def _designs(
+    table: pd.DataFrame,
+    absent: NDArray[np.bool_],
+    tested: NDArray[np.intp],
+    rng: np.random.Generator,
+) -> Iterator[tuple[Floats, NDArray[np.bool_]]]:
+    """For each tested column, a sample of the other columns, and of where it is missing."""
+    samples = [balanced_sample(absent[:, column], SAMPLE_ROWS, rng) for column in tested]
+    pool = np.unique(np.concatenate(samples))
+    predictors = np.sort(rng.permutation(table.shape[1])[:MAX_PREDICTORS])
+    features = {i: _features(table.iloc[pool, i].infer_objects(), rng) for i in predictors}
+    for column, rows in zip(tested, samples, strict=True):
+        at = np.searchsorted(pool, rows)
+        others = [block[at] for i, block in features.items() if i != column]
+        yield np.hstack(others), absent[rows, column]
 
 
 def _features(column: pd.Series, rng: np.random.Generator) -> Floats:

@@ -1,7 +1,7 @@
 """Rows and groups that are on both sides of a split."""
 
 import re
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -65,9 +65,11 @@ def duplicate_rows(train: Any, test: Any, *, random_state: int = 0) -> Duplicate
     if train.empty or test.empty:
         return None
     both = pd.concat([train, test], ignore_index=True)
-    columns = [codes(column) + 1 for _, column in both.items()]
-    count = _matches(columns, len(train))
-    if count < max(MIN_COPIES, MIN_SHARE * len(test)) or _is_one_number(both, columns):
+    count = _matches(_numbered(both), len(train))
+    if count < max(MIN_COPIES, MIN_SHARE * len(test)):
+        return None
+    columns = list(_numbered(both))
+    if _is_one_number(both, columns):
         return None
     by_chance = _chance_matches(columns, len(train), np.random.default_rng(random_state))
     return Duplicates(count, len(test), by_chance) if count > TIMES_CHANCE * by_chance else None
@@ -99,9 +101,13 @@ def _common_columns(train: Any, test: Any) -> tuple[pd.DataFrame, pd.DataFrame]:
     return first[common], second[common]
 
 
-def _row_ids(columns: list[NDArray[np.intp]]) -> NDArray[np.intp]:
-    """One integer a distinct row."""
-    ids = np.zeros_like(columns[0])
+def _numbered(frame: pd.DataFrame) -> Iterator[NDArray[np.intp]]:
+    return (codes(column, sort=False) + 1 for _, column in frame.items())
+
+
+def _row_ids(columns: Iterable[NDArray[np.intp]]) -> NDArray[np.intp]:
+    """One integer a distinct row. It reads no more columns once all rows differ."""
+    ids = np.zeros(1, dtype=np.intp)
     for column in columns:
         ids, distinct = pd.factorize(ids * (column.max() + 1) + column)
         if len(distinct) == len(ids):
@@ -109,7 +115,7 @@ def _row_ids(columns: list[NDArray[np.intp]]) -> NDArray[np.intp]:
     return ids
 
 
-def _matches(columns: list[NDArray[np.intp]], train_rows: int) -> int:
+def _matches(columns: Iterable[NDArray[np.intp]], train_rows: int) -> int:
     ids = _row_ids(columns)
     return int(np.isin(ids[train_rows:], ids[:train_rows]).sum())
 

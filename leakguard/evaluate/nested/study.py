@@ -58,11 +58,7 @@ class Study:
         self.is_search = is_search(search)
         self.estimator = search.estimator if self.is_search else search
         self.scoring = scoring
-        self.scorer = Scorer(scoring)
-        if scoring is None and self.is_search and not callable(search.refit):
-            self.scorer = Scorer.deciding(search)
-        elif scoring is None and self.is_search:
-            self.scorer = Scorer(search.scoring)
+        self.scorer = _outer_scorer(search, scoring)
         self.candidates: list[dict[str, Any]] = []
         self.contest: Contest | None = None
         self.score_params: dict[str, Any] = {}
@@ -84,6 +80,7 @@ class Study:
             self.score_params = dict(routed.scorer.score)
 
     def run_inner(self, job: InnerJob) -> tuple[InnerJob, Outcome | Failure]:
+        """Returns the job too, without its rows, to say where the scores belong."""
         assert self.contest is not None
         receipt = InnerJob(job.train[:0], [], job.slots, job.candidates)
         try:
@@ -97,7 +94,7 @@ class Study:
     def run_model(self, job: tuple[Any, Fold]) -> float | Failure:
         """Fit one model on a fold's training rows, and score it on its test rows."""
         try:
-            return float(self._validate(*job, self.scorer)["test_score"][0])
+            return float(self._validate(*job, self.scorer.argument)["test_score"][0])
         except Exception as error:
             return self.failure(error)
 
@@ -123,8 +120,6 @@ class Study:
         return Failure("".join(format_exception(error)))
 
     def _validate(self, model: Any, fold: Fold, scoring: Any) -> Any:
-        if isinstance(scoring, Scorer) and not isinstance(scoring.key, str):
-            scoring = scoring.scoring
         with self._turn():
             return cross_validate(
                 model,
@@ -153,6 +148,11 @@ def is_pairwise(estimator: Any) -> bool:
 
         return bool(_safe_tags(estimator, "pairwise"))
     return bool(get_tags(estimator).input_tags.pairwise)
+
+
+def _outer_scorer(search: Any, scoring: Any) -> Scorer:
+    inherits = scoring is None and is_search(search)
+    return Scorer.deciding(search) if inherits else Scorer(scoring)
 
 
 def _chooses_by_mean(search: Any) -> bool:

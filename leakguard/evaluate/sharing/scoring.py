@@ -53,6 +53,11 @@ class Scorer:
             get_scorer(self.scoring)  # Raises for an unknown name.
 
     @property
+    def argument(self) -> Any:
+        """This scorer as scikit-learn's `scoring`, unwrapped where possible to keep its routing."""
+        return self if isinstance(self.key, str) and callable(self.scoring) else self.scoring
+
+    @property
     def sees_only_predictions(self) -> bool:
         """False for a user's `f(estimator, X, y)`, which may look at anything."""
         return not callable(self.scoring) or type(self.scoring) is type(get_scorer("accuracy"))
