@@ -18,6 +18,7 @@ from leakguard.flow.events import (
     Evaluate,
     Learn,
     Marks,
+    Predict,
     among,
     only,
 )
@@ -84,7 +85,7 @@ def if_statement(run: Interpreter, node: cst.If) -> Exit | None:
         if known is None:
             chosen = choice_in(run, link.test, test)
             tentative += among(chosen, Choose) if isinstance(test, Data) and not test.text else []
-            marks |= chosen or only(marks_of(test), Choose, Learn, Evaluate)
+            marks |= chosen or only(marks_of(test), Choose, Learn, Evaluate, Predict)
         selects = test.selects if isinstance(test, Data) else ()
         if known is not False:
             arms.append(partial(_run_filtered, run, link.body, (*passed, *selects)))

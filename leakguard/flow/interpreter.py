@@ -1,5 +1,6 @@
 """Runs a file abstractly, and then each of its functions that nothing called."""
 
+import builtins
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -10,7 +11,7 @@ import libcst as cst
 
 from leakguard.flow import definitions, imports, names, statements
 from leakguard.flow.control import Exit
-from leakguard.flow.events import NO_MARKS, Marks, Site, Trace, Unit
+from leakguard.flow.events import NO_MARKS, Site, Trace, Unit
 from leakguard.flow.expressions import EXPRESSIONS
 from leakguard.flow.library import dispatch, estimators, frames, scores
 from leakguard.flow.project import Project
@@ -47,7 +48,6 @@ class Frame:
     scope: Scope
     unit: Unit
     depth: int = 0
-    conditions: Marks = NO_MARKS
     function: Function | None = None
     closure: Scope | None = None
     returned: list[Value] = field(default_factory=list)
@@ -121,7 +121,7 @@ class Interpreter(State):
         closure: Scope | None = None,
     ) -> Iterator[Frame]:
         outer = self.frame
-        self.frame = Frame(scope, unit, len(self.loops), self.conditions, function, closure)
+        self.frame = Frame(scope, unit, len(self.loops), function, closure)
         self._stack.append(function.node if function else None)
         try:
             yield self.frame
@@ -161,7 +161,7 @@ class Interpreter(State):
                     self.attribute(found.module, found.name) if type(found) is Imported else found
                 )
             scope = scope.parent
-        if names.is_table(name):
+        if names.is_table(name) and not hasattr(builtins, name):
             return definitions.unknown_argument(self, name, key=name)
         return External(name)
 

@@ -264,7 +264,7 @@ def _cuts_across(step: Step, others: list[Step], strictly: bool) -> bool:
     if step.is_single or by in (By.ITEM, By.PICK):
         return False
     if by is By.FOLD:
-        return not others
+        return all(other.cut.by is By.SPLIT for other in others)
     if by in RANDOM:
         return not any(other.cut.by in (By.PICK, By.FOLD) and strictly for other in others)
     if by is By.SLICE and any(other.cut.by is By.SLICE for other in others):

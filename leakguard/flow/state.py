@@ -9,9 +9,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from leakguard.flow import names
-from leakguard.flow.events import NO_MARKS, E, Event, Marks, Site
+from leakguard.flow.events import NO_MARKS, Choose, E, Event, Learn, Marks, Predict, Site, only
 from leakguard.flow.rows import By, Cut, Loop, Rows, Source, Step, whole
-from leakguard.flow.values import Data, Value, as_data, constant, join, new_symbol
+from leakguard.flow.values import Const, Data, Value, as_data, constant, join, marked, new_symbol
 from leakguard.knowledge import Declared
 
 Namespace = dict[Any, Value]
@@ -107,6 +107,14 @@ class State(ABC):
     @property
     def in_branch(self) -> bool:
         return self._journal is not None
+
+    def decided(self, value: Value) -> Value:
+        """A value as the enclosing tests shape it. A constant stands in for what a row's test read."""
+        if not self.conditions:
+            return value
+        if isinstance(value, Const) and self.filters:
+            return marked(value, only(self.conditions, Choose, Learn, Predict))
+        return marked(value, only(self.conditions, Choose))
 
     def repeats(self, since: int = 0) -> bool:
         """Whether the code at hand stands for many rounds of a loop below the given depth."""

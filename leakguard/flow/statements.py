@@ -130,15 +130,13 @@ def _assignment(run: Interpreter, node: cst.Assign) -> None:
         value = expressions.call(run, node.value, _spellings(first))
     else:
         value = run.evaluate(node.value)
-    if run.conditions:
-        value = marked(value, only(run.conditions, Choose))
     for target in node.targets:
-        assign(run, target.target, value)
+        assign(run, target.target, run.decided(value))
 
 
 def _annotated_assignment(run: Interpreter, node: cst.AnnAssign) -> None:
     if node.value:
-        assign(run, node.target, marked(run.evaluate(node.value), only(run.conditions, Choose)))
+        assign(run, node.target, run.decided(run.evaluate(node.value)))
 
 
 def _augmented_assignment(run: Interpreter, node: cst.AugAssign) -> None:
@@ -169,7 +167,7 @@ def _expression(run: Interpreter, node: cst.Expr) -> None:
 
 def _return(run: Interpreter, node: cst.Return) -> Exit:
     value = run.evaluate(node.value) if node.value else NONE
-    run.frame.returned.append(marked(value, only(run.conditions - run.frame.conditions, Choose)))
+    run.frame.returned.append(run.decided(value))
     return Exit.FUNCTION
 
 

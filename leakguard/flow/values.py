@@ -35,6 +35,7 @@ class Form(Enum):
     COUNTER = auto()  # a loop's counter
     LENGTH = auto()  # the number of rows in `about`
     SUMMARY = auto()  # a statistic
+    TOTAL = auto()  # the sum of the rows in `about`
     MISSINGNESS = auto()
     NOISE = auto()
     GROUPED = auto()

@@ -356,12 +356,23 @@ def _next(call: Call) -> Value:
 
 
 def _map(call: Call) -> Value:
+    function, given = call.arg(0) or Data(), call.args[-1]
+    if (
+        len(call.args) == 2
+        and call.name == "map"
+        and isinstance(given, Items)
+        and 1 < len(given.members()) <= 4
+        and not given.rest
+    ):
+        return Items(
+            [call.state.invoke(function, call.onward("map", item)) for item in given.items]
+        )
     result = Items([], depth=len(call.state.loops))
     with call.state.looping():
         members = [element(call.state, call.site, arg) for arg in call.args[1:]]
         if call.name == "starmap" and isinstance(members[0], Items):
             members = members[0].items
-        made = call.state.invoke(call.arg(0) or Data(), call.onward("map", *members))
+        made = call.state.invoke(function, call.onward("map", *members))
         append(call.state, call.site, result, made)
     return result
 

@@ -26,6 +26,7 @@ from leakguard.flow.library import (
     splitting,
     stacking,
     statistics,
+    trainers,
     training,
 )
 from leakguard.flow.library.derive import derive
@@ -65,15 +66,18 @@ _SIZES = (
     "index",
 )
 _POOL_METHODS = ("map", "imap", "imap_unordered", "starmap", "submit", "apply_async")
+# A notebook may get these from a star import, or from a cell that is missing.
+_USUAL_ALIASES = {"np": "numpy", "pd": "pandas", "plt": "matplotlib", "sns": "seaborn"}
 _ESTIMATORS = (
     *estimators.TRANSFORMERS, *splitting.SPLITTERS, "composite", "model", "detector", "search",
-    "sampler", "network", "stopper", "checkpoint", "generator", "unsupervised",
+    "sampler", "network", "stopper", "checkpoint", "generator", "unsupervised", "trainer", "settings",
 )  # fmt: skip
 
 
 def call_function(dotted: str, call: Call) -> Value:
     """Call a name from outside the project."""
     package, _, _ = dotted.partition(".")
+    package = _USUAL_ALIASES.get(package, package)
     call.package, call.name = package, dotted.rpartition(".")[2]
     name = call.name
     if package in _PLOTTING:
@@ -149,6 +153,22 @@ def call_method(receiver: Value, call: Call) -> Value:
     if isinstance(receiver, Items) and (result := containers.list_method(call, receiver)):
         return result
     data = receiver.base if isinstance(receiver, Instance) else as_data(receiver)
+    if (
+        data.estimator
+        and data.estimator.role == "trainer"
+        and (result := trainers.method(call, data.estimator))
+    ):
+        return result
+    if name == "train_test_split":  # of a Hugging Face data set
+        return Table(
+            dict(
+                zip(
+                    ("train", "test"),
+                    splitting.hold_out(call.onward(name, data)).items,
+                    strict=True,
+                )
+            )
+        )
     if name == "split" and _is_splitter(data, call):
         return splitting.folds(call)
     if name in estimators.METHODS and _has_estimator_method(data, call):
@@ -250,7 +270,10 @@ def call_object(value: Value, call: Call) -> Value:
         return scores.metric(call)
     role = data.estimator.role if data.estimator else None
     features = max(map(as_data, call.operands), key=rank, default=Data())
-    if features.rows and (role == "network" or (role is None and names.is_network(call.name))):
+    if features.rows and (
+        role in ("network", "model") or (role is None and names.is_network(call.name))
+    ):
+        estimator_of(call.state, value, "network")
         return training.predict(call.state, call.site, value, features)
     if call.name == "Parallel" or data.text == "Parallel":
         return call.arg(0) or Data()

@@ -37,7 +37,11 @@ from leakguard.flow.values import (
 
 TRANSFORMERS = ("transformer", "label-transformer", "encoder", "row-wise", "tokenizer")
 MAX_STEPS = 12
-_POSITIONAL = {"search": ("estimator", "param_grid"), "stopper": ("monitor",)}
+_POSITIONAL = {
+    "search": ("estimator", "param_grid"),
+    "stopper": ("monitor",),
+    "trainer": ("model", "args"),
+}
 _DISTORTIONS = ("range", "flip")
 
 
@@ -311,6 +315,8 @@ def attribute(state: State, data: Data, name: str) -> Value | None:
         return Data(estimator=best)
     if name in ("best_score_", "best_score", "best_value", "best_trial", "max"):
         return Data(marks=model.scores | chosen)
+    if name in ("alpha_", "C_", "l1_ratio_") and model.name.endswith("CV") and model.fits:
+        return Data(marks=training.tuned_itself(state, data, model.fits[-1]))
     if name in ("cv_results_", "grid_scores_", "evals_result_", "trials"):
         return Data(marks=model.scores)
     if name in ("named_steps", "steps", "booster_", "estimator_", "module"):

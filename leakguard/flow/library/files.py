@@ -99,7 +99,7 @@ def save(call: Call) -> Value:
     if saved is None:
         return NONE
     if call.package != "torch":
-        show(state, call.site, [saved] if not as_data(saved).estimator else [])
+        show(state, call.site, [saved])
     note_checkpoint(call)
     if name := _file_name(path):
         name += ".npy" if call.name == "save" and path_first and not name.endswith(".npy") else ""
@@ -111,6 +111,7 @@ def note_checkpoint(call: Call) -> Value:
     """What is saved only when it beats the best so far is the outcome of that choice."""
     if chosen := only(call.state.conditions, Choose):
         call.state.checkpoints = chosen
+        show(call.state, call.site, [Data(marks=chosen)])
     return NONE
 
 

@@ -71,6 +71,8 @@ def attribute(state: State, site: Site, data: Data, name: str) -> Value:
         result.symbol = symbol
         return result
     is_table = names.is_table(name)
+    if is_table and names.purpose(name) and data.rows:
+        return indexing.column(state, data, name, site)
     return Data(
         state.source(symbol, name if is_table else "", is_table), marks=data.marks, symbol=symbol
     )

@@ -3,13 +3,14 @@
 from dataclasses import dataclass
 
 from leakguard.flow import names
-from leakguard.flow.columns import Column, Columns, single
+from leakguard.flow.columns import Column, Columns, loaded, single
 from leakguard.flow.events import Choose, Learn, Marks, Predict, Site, Window, among, only
 from leakguard.flow.library.derive import as_column, column_names
 from leakguard.flow.library.scores import first_ranked
 from leakguard.flow.rows import TRAINING, Bound, By, Cut, Rows, Step, narrow
 from leakguard.flow.state import State
 from leakguard.flow.values import (
+    NONE,
     Const,
     Data,
     Form,
@@ -22,6 +23,8 @@ from leakguard.flow.values import (
     marks_of,
     symbol_of,
 )
+
+MAX_PLACES = 64
 
 
 @dataclass(slots=True)
@@ -43,10 +46,32 @@ def get(state: State, data: Data, key: Key) -> Data:
         result = pick_columns(state, data, first, key.site)
     else:
         result = pick_rows(state, data, first, key)
-        if len(key.parts) > 1:
+        if len(key.parts) == 2 and (placed := _by_position(data, key.parts[1], key.site)):
+            result.marks, result.columns = marks_of(result), placed
+        elif len(key.parts) > 1:
             result = pick_columns(state, result, key.parts[-1], key.site)
     result.symbol = hash((data.symbol, *map(_symbol, key.parts)))
     return result
+
+
+def _by_position(data: Data, key: Value, site: Site) -> Columns | None:
+    """Columns that are sure to be in `data[:, key]`, named by their place in this very table."""
+    if data.rows is None or not data.columns.open or data.form is not Form.PLAIN:
+        return None
+    if isinstance(key, Slice) and key.stride is None:
+        start, stop = constant(key.start or Const(0)), constant(key.stop or NONE)
+        if type(start) is not int or start < 0 or not (stop is None or type(stop) is int):
+            return None
+        places = [start, start + 1, -1] if stop is None else list(range(start, stop)[:MAX_PLACES])
+        if len(places) < 2 or (start, stop) == (0, None) and data.columns.exact:
+            return None
+    elif type(place := constant(key)) is int:
+        places = [place]
+    else:
+        return None
+    table = data.symbol, len(data.columns.dropped), len(data.columns.named)
+    named = {f"column {n}": loaded(f"column {n} of {table}") for n in places}
+    return Columns(named, open=False, exact=True, site=site)
 
 
 def _symbol(part: Value) -> int:
@@ -212,8 +237,10 @@ def column(state: State, data: Data, name: str, site: Site) -> Data:
     if data.attributes and isinstance(entry := data.attributes.get(name), Data):
         return entry
     undivided = data.rows and not data.rows.is_divided and name not in data.columns.named
-    if undivided and names.purpose(name) and names.is_table(name):
-        return Data(state.source((data.symbol, name), name), marks=data.marks)
+    if undivided and (purpose := names.purpose(name)) and names.is_table(name):
+        if names.is_positions(name) and len(names.words(name)) > 1:
+            return Data(selects=(named_step(state, site, 0, purpose),))
+        return Data(state.source((data.symbol, purpose), name), marks=data.marks)
     if data.form is Form.BUNCH:
         return _bunch_entry(data, name, site)
     mention(data, [name])

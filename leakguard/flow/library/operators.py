@@ -9,8 +9,9 @@ from leakguard.flow.events import Augment, Learn, Site, only
 from leakguard.flow.library.derive import column_names, derive, names_in
 from leakguard.flow.library.scores import compares_with_truth, score
 from leakguard.flow.library.stacking import copied, stack
-from leakguard.flow.rows import By, Cut, Step
-from leakguard.flow.state import State
+from leakguard.flow.library.statistics import statistic
+from leakguard.flow.rows import By, Cut, Step, union
+from leakguard.flow.state import Call, State
 from leakguard.flow.values import (
     MAX_ITEMS,
     Const,
@@ -59,6 +60,8 @@ def binary(state: State, site: Site, op: str, left: Value, right: Value) -> Valu
         return result
     if op in ("Subtract", "BitAnd") and compares_with_truth([left, right]):
         return score(state, site, [left, right])
+    if op == "Divide" and (mean := _mean(state, site, as_data(left), as_data(right))):
+        return mean
     data = derive([left, right], keeps_columns=True)
     data.symbol = hash((op, symbol_of(left), symbol_of(right)))
     if op in ("Add", "Divide"):
@@ -78,6 +81,13 @@ def binary(state: State, site: Site, op: str, left: Value, right: Value) -> Valu
     if a.form is Form.POSITIONS is b.form and op == "Subtract":
         return complement(a, b, site)
     return data
+
+
+def _mean(state: State, site: Site, total: Data, count: Data) -> Value | None:
+    """A sum that is divided by the number of rows."""
+    if total.form is Form.TOTAL and count.form is Form.LENGTH and total.about:
+        return statistic(Call(state, site, "mean", [total.about]))
+    return None
 
 
 def _fold(op: str, left: Const, right: Const) -> Value:
@@ -242,15 +252,13 @@ def is_in(site: Site, values: Value, among_these: Value) -> Data:
 
 
 def complement(data: Data, removed: Data, site: Site) -> Data:
-    """The rows of a table but those of a part of it."""
+    """The rows of a table but those of a part of it: any row that fails one of the part's steps."""
     if data.rows is None:
         return data.copy()
-    own = set(data.rows.steps())
-    steps = (
-        list(dict.fromkeys(s for s in removed.rows.steps() if s not in own)) if removed.rows else []
-    )
-    if len(steps) == 1 and steps[0].cut.by is not By.ITEM:
-        return data.with_rows(data.rows.then(steps[0].opposite()))
-    if removed.rows and len(removed.rows.parts) == 1 and steps and steps[-1].cut.by is By.SAMPLE:
-        return data.with_rows(data.rows.then(steps[-1].opposite()))
-    return data.with_rows(data.rows.then(Step(removed.symbol, 1, Cut(By.PICK, site))))
+    own, gone = set(data.rows.steps()), removed.rows.parts if removed.rows else ()
+    paths = {tuple(step for step in part.steps if step not in own) for part in gone}
+    steps = paths.pop() if len(paths) == 1 else ()
+    if not steps or any(step.cut.by in (By.ITEM, By.COPY) for step in steps):
+        return data.with_rows(data.rows.then(Step(removed.symbol, 1, Cut(By.PICK, site))))
+    failing = (data.rows.then(*steps[:n], step.opposite()) for n, step in enumerate(steps))
+    return data.with_rows(union(failing))

@@ -179,26 +179,21 @@ def extreme_position(call: Call) -> Value:
 
 def ranking(call: Call) -> Value:
     """Sorted scores are a table for the reader until code takes its first or last entry."""
-    data = call.data(0)
-    marks = marks_of(data)
-    ranked = data.with_rows(data.rows)
-    keys = [
-        name
-        for name in column_names(call.arg(1 + call.name.startswith("n"), "by", "columns"))[0]
-        if name in data.columns.named
-    ]
-    if keys and data.rows is None:  # Only the sorting key is compared, and the rest goes with it.
-        marks = data.columns.named[keys[0]].marks
-        ranked.about = Data(marks=marks)
+    data, takes_top = call.data(0), call.name.startswith("n")
+    ranked, compared = data.with_rows(data.rows), marks_of(data)
     if call.name == "argsort" and data.rows:
         ranked.form = Form.POSITIONS
-    if among(marks, Evaluate):
-        if call.option(1, "n") == 1 and call.name.startswith("n"):
-            return ranked.copy(best_of(call.state, call.site, call.name, marks))
-        ranked.form = Form.RANKED
+    keys, _ = column_names(call.arg(1 + takes_top, "by", "columns"))
+    if keys and keys[0] in data.columns.named and data.rows is None:
+        compared = data.columns.named[keys[0]].marks
+        ranked.marks |= only(compared, Learn)
+    if among(compared, Evaluate):
+        ranked.form, ranked.about = Form.RANKED, Data(marks=compared)
+        if takes_top and call.option(1, "n") == 1:
+            return first_ranked(call.state, call.site, ranked)
         if call.mutates():
-            data.form, data.about = Form.RANKED, ranked.about
-    return ranked
+            data.form, data.about = ranked.form, ranked.about
+    return call.result(ranked)
 
 
 def are_rivals(left: Value, right: Value) -> bool:

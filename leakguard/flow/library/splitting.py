@@ -4,7 +4,7 @@ from leakguard.flow import names
 from leakguard.flow.events import Site
 from leakguard.flow.library.derive import derive
 from leakguard.flow.library.indexing import named_step, sliced
-from leakguard.flow.library.stacking import copied
+from leakguard.flow.library.stacking import CHUNKS, copied
 from leakguard.flow.rows import HELD_OUT, RANDOM, TRAINING, By, Cut, Rows, Step
 from leakguard.flow.state import Call, State
 from leakguard.flow.values import (
@@ -46,11 +46,9 @@ def _shared_rows(state: State, tables: list[Data]) -> list[Rows]:
     return own
 
 
-def hold_out(call: Call) -> Value:
+def hold_out(call: Call) -> Items:
     """`train_test_split`"""
-    tables = [as_data(arg) for arg in call.args]
-    if not tables:
-        return call.state.unknown()
+    tables = [as_data(arg) for arg in call.args] or [call.state.unknown()]
     every = _shared_rows(call.state, tables)
     shuffled = call.option(None, "shuffle", default=True) is not False
     seed = call.arg(None, "random_state")
@@ -123,7 +121,7 @@ def cut_at(call: Call) -> Value:
     if not isinstance(points, Items) or points.rest:
         if len(call.targets) > 1:
             return into_parts(call)
-        step = Step(new_symbol(), 0, Cut(By.PICK, call.site))
+        step = Step(new_symbol(), HELD_OUT, Cut(By.FOLD, call.site, CHUNKS))
         return Items([], data.with_rows(data.rows.then(step)))
     ends = [None, *points.items, None]
     pieces = (Slice(start, stop) for start, stop in zip(ends, ends[1:], strict=False))

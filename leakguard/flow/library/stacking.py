@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from functools import reduce
 
 from leakguard.flow.columns import Columns
-from leakguard.flow.events import Augment, Choose, Learn, Site, Window, among, only
+from leakguard.flow.events import Augment, Choose, Learn, Predict, Site, Window, among, only
 from leakguard.flow.library.derive import derive
-from leakguard.flow.rows import By, Cut, Rows, Step, contains, union
+from leakguard.flow.rows import HELD_OUT, By, Cut, Rows, Step, contains, union
 from leakguard.flow.state import Call, State
 from leakguard.flow.values import (
     MAX_ITEMS,
@@ -22,6 +22,8 @@ from leakguard.flow.values import (
     new_symbol,
     rank,
 )
+
+CHUNKS = "chunks"
 
 
 def copied(rows: Rows, site: Site, name: str, by_label: bool = False) -> Rows:
@@ -44,7 +46,7 @@ def stack(site: Site, tables: Sequence[Data]) -> Data:
         s for s in singles if len(filled) == len(tables) and all(s in r.steps() for r in every)
     }
     rows = union(rows.without(singles - shared) for rows in every)
-    if not shared and (cause := _copying(site, filled)):
+    if cause := _copying(site, filled, is_one_row=bool(shared)):
         rows = copied(rows, *cause)
     columns = reduce(Columns.either, [table.columns for table in filled])
     marks = marks.union(*[table.marks for table in filled])
@@ -52,7 +54,7 @@ def stack(site: Site, tables: Sequence[Data]) -> Data:
     return Data(rows, columns, marks, form, about=filled[0] if len(filled) > 1 else None)
 
 
-def _copying(site: Site, tables: list[Data]) -> tuple[Site, str] | None:
+def _copying(site: Site, tables: list[Data], is_one_row: bool) -> tuple[Site, str] | None:
     """Where rows are stacked on altered or plain copies of themselves."""
     for number, first in enumerate(tables[:8]):
         for second in tables[number + 1 : 8]:
@@ -63,7 +65,8 @@ def _copying(site: Site, tables: list[Data]) -> tuple[Site, str] | None:
                 return altered[-1].site, altered[-1].name
             filters = set(a.steps()) ^ set(b.steps())
             of_a_class = len(filters) == 1 and filters.pop().cut.name == "=="
-            if (first is second and a.firm and not first.form is Form.POSITIONS) or of_a_class:
+            is_twice = first is second and a.firm and first.form is not Form.POSITIONS
+            if (is_twice or of_a_class) and not is_one_row:
                 return site, "concatenation"
     return None
 
@@ -103,8 +106,16 @@ def _tables(call: Call) -> list[Data]:
     return [as_data(first)] if first.collected else [as_data(item) for item in first.members()]
 
 
+def _other_chunks(table: Data) -> Data:
+    """Chunks that are stacked again are those of a hand-made fold's training side."""
+    last = table.rows.parts[0].steps[-1:] if table.rows else ()
+    if table.rows and last and last[0].cut.name == CHUNKS and last[0].side == HELD_OUT:
+        return table.with_rows(table.rows.without(last).then(last[0].opposite()))
+    return table
+
+
 def stack_rows(call: Call) -> Value:
-    tables = _tables(call)
+    tables = [_other_chunks(table) for table in _tables(call)]
     position = 2 if call.name == "append" else None if call.is_method else 1
     axis = call.option(position, "axis", "dim", default=0)
     aligned = len({table.rows for table in tables if table.rows}) <= 1
@@ -143,6 +154,8 @@ def repeat(call: Call) -> Value:
 def append(state: State, site: Site, target: Items, value: Value, many: bool = False) -> None:
     """Add to a list. What a loop adds row by row makes up a table."""
     target.marks |= only(state.conditions, Choose, Learn)
+    if isinstance(value, Const):
+        target.marks |= only(state.conditions, Predict)
     repeats = state.repeats(target.depth)
     doubtful = isinstance(value, Const) and state.in_branch
     if not (many or repeats or doubtful or target.rest or len(target.items) >= MAX_ITEMS):

@@ -120,7 +120,10 @@ def reduction(call: Call) -> Value:
     if call.name == "unique" and data.rows and not only(marks_of(data), Predict):
         return Data(marks=only(marks_of(data), Evaluate))
     if along_rows(call):
-        return reduced(data)
+        total = reduced(data)
+        if call.name == "sum" and data.form is Form.PLAIN and not data.selects:
+            total.form, total.about = Form.TOTAL, data
+        return total
     result = derive(call.args[:1])
     result.selects = data.selects and (Step(new_symbol(), 1, data.selects[0].cut),)
     return result

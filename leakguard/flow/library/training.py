@@ -143,12 +143,12 @@ def _scored(call: Call, prediction: Predict, scoring: Scoring, is_sweep: bool = 
 def backward(call: Call) -> Value:
     """`loss.backward()` trains whatever made the predictions in the loss."""
     marks = marks_of(call.args[0])
-    predictions = among(marks, Predict)
+    trained = [(prediction, prediction.rows) for prediction in among(marks, Predict)]
     for loss in among(marks, Evaluate):
         loss.scoring = Scoring.TRAINING
-        predictions.append(loss.prediction)
-    for prediction in predictions[-MAX_FITS:]:
-        event = Fit(call.site, prediction.rows, UNKNOWN_COLUMNS, UNKNOWN_COLUMNS)
+        trained.append((loss.prediction, loss.rows))
+    for prediction, rows in dict(trained[-MAX_FITS:]).items():
+        event = Fit(call.site, rows, UNKNOWN_COLUMNS, UNKNOWN_COLUMNS)
         record_fit(call.state, prediction.model, event, prediction.marks, goes_on=True)
     return Data()
 
@@ -192,6 +192,16 @@ def search(call: Call, value: Value, features: Data, label: Data) -> None:
     model.scores = scores
     if not _has_one_candidate(model.options.get("param_grid")):
         model.learnt |= choose(call.state, call.site, model.name, scores, Chooser.SEARCH)
+
+
+def tuned_itself(state: State, model: Data, fitted: Fit) -> Marks:
+    """The choice that a model such as `LassoCV` made while it was fitted."""
+    call, name = Call(state, fitted.site, "fit", []), estimator_of(state, model).name
+    step = fold_step(call, None, fitted.rows, None)
+    prediction = _out_of_fold(call, model, Data(fitted.rows), Data(), step)
+    return choose(
+        state, fitted.site, name, _scored(call, prediction, Scoring.SEARCH), Chooser.SEARCH
+    )
 
 
 def _has_one_candidate(grid: Value | None) -> bool:

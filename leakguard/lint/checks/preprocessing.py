@@ -57,6 +57,9 @@ def _leak(evidence: Evidence, held: HeldOut, learnt: Learn) -> Leak:
 def _read_labels(learnt: Learn, held: HeldOut) -> bool:
     relates_columns = learnt.per_group or learnt.name in _CORRELATIONS
     read = learnt.columns & held.labels
+    filters = set(learnt.rows.steps()).difference(held.rows.steps())
+    if any(step.cut.columns & held.labels and step.cut.name == "==" for step in filters):
+        return True
     return learnt.saw_labels or (bool(read) and (relates_columns or read == learnt.columns))
 
 

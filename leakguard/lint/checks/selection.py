@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from leakguard.flow.events import Choose, Chooser, Evaluate, Scoring, Show, Site
-from leakguard.flow.names import TEST
+from leakguard.flow.names import TEST, VALIDATION
 from leakguard.flow.rows import Rows, disjoint, saw
 from leakguard.lint.checks.evidence import Evidence, HeldOut, Leak, population, quoted
 
@@ -42,7 +42,8 @@ def _check_choice(evidence: Evidence, choice: Choose, basis: HeldOut) -> Iterato
         yield _leak(choice, basis, held.score.site, rescored=True)
     reports = [show for show in evidence.shows if _reports_winner(evidence, show, choice, rows)]
     for show in [] if rescored else reports:
-        yield _leak(choice, basis, show.site, rescored=False)
+        site = basis.score.site if show.marks.isdisjoint(choice.scores) else show.site
+        yield _leak(choice, basis, site, rescored=False)
     if not rescored and not reports and choice.chooser is Chooser.STOPPING:
         message = "Early stopping watches these rows, so their logged score is optimistic"
         yield basis.leak("LG204", choice.site, message, "chosen here", is_note=True)
@@ -50,23 +51,31 @@ def _check_choice(evidence: Evidence, choice: Choose, basis: HeldOut) -> Iterato
 
 def _is_cleared(evidence: Evidence, choice: Choose, rows: Rows) -> bool:
     """Whether a score on untouched rows follows, or may follow in a caller that is out of sight."""
-    if evidence.trace.purposes(rows) != {TEST}:
-        unsplit = [source for source, steps in rows.parts if not steps]
-        if evidence.comes_from_caller(rows) or any(source.is_parameter for source in unsplit):
-            return True
-    if evidence.is_tested_later(rows, choice):
-        return True
-    # Each round may score the test rows first, and compare validation scores afterwards.
-    return evidence.trace.purposes(rows) != {TEST} and any(
-        held.score.loops[: len(choice.loops)] == choice.loops
-        or held.score.loops[:1] == choice.scores[-1].loops[:1]
-        for held in evidence.held_out
-        if held.score.loops
-        and (choice.loops or choice.scores[-1].loops)
-        and held.score not in choice.scores
-        and not saw(rows, held.rows)
-        and held.score.prediction.model in [s.prediction.model for s in choice.scores]
+    if evidence.trace.purposes(rows) == {TEST}:
+        return evidence.is_tested_later(rows, choice)
+    is_argument = any(source.is_parameter and not steps for source, steps in rows.parts)
+    return (
+        is_argument
+        or evidence.comes_from_caller(rows)
+        or evidence.is_tested_later(rows, choice)
+        or _is_tested_alongside(evidence, choice.scores[-1], rows)
     )
+
+
+def _is_tested_alongside(evidence: Evidence, deciding: Evaluate, rows: Rows) -> bool:
+    """Whether each round also scores its model on test rows, before the choice is made."""
+    return bool(deciding.loops) and any(
+        _is_same_model(held.score, deciding)
+        and evidence.trace.purposes(held.rows) != {VALIDATION}
+        and not saw(rows, held.rows)
+        for held in evidence.held_out
+    )
+
+
+def _is_same_model(test: Evaluate, deciding: Evaluate) -> bool:
+    if deciding.scoring is Scoring.SCORE:
+        return test.prediction.fits == deciding.prediction.fits
+    return test.scoring is Scoring.SCORE and test.loops[:1] == deciding.loops[:1]
 
 
 def _reports_winner(evidence: Evidence, show: Show, choice: Choose, rows: Rows) -> bool:
