@@ -16,6 +16,9 @@ from leakguard.replay.process.launch import launch
 from leakguard.source.cell import UnreadableError
 from leakguard.source.document import read_document
 
+# The script's arguments come last, and the others change no figure.
+_NOT_AS_FLAGS = ("arguments", "budget", "jobs", "scheduler")
+
 
 class OptionError(ValueError):
     """An option that an audit cannot use."""
@@ -94,12 +97,7 @@ def _command(path: str | os.PathLike[str], options: Options, python: object) -> 
     words = ["leakguard", "audit", os.fspath(path)] + ["--python", str(python)] * bool(python)
     for option in fields(options):
         value = getattr(options, option.name)
-        if value != option.default and option.name not in (
-            "arguments",
-            "budget",
-            "jobs",
-            "scheduler",
-        ):
+        if value != option.default and option.name not in _NOT_AS_FLAGS:
             flag = "--" + option.name.replace("_", "-")
             for each in value if isinstance(value, tuple) else [value]:
                 words += [flag] if each is True else [flag, str(each)]

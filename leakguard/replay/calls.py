@@ -1,6 +1,6 @@
 """One operation of the script: a call, an operator, a subscript or an attribute."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, ItemsView, Iterator, ValuesView
 from dataclasses import dataclass, replace
 from types import FrameType, ModuleType
 from typing import Any, Self
@@ -96,13 +96,14 @@ class Call:
 
 def spread(value: Any, depth: int = 3) -> Iterator[Any]:
     yield value
-    if depth and isinstance(value, list | tuple | dict | _VALUES) and len(value) <= MAX_SPREAD:
+    if (
+        depth
+        and isinstance(value, list | tuple | dict | ValuesView | ItemsView)
+        and len(value) <= MAX_SPREAD
+    ):
         for each in value.values() if isinstance(value, dict) else value:
             if not isinstance(each, str | int):
                 yield from spread(each, depth - 1)
-
-
-_VALUES = type({}.values()) | type({}.items())
 
 
 def is_generator(value: Any) -> bool:

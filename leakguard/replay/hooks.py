@@ -93,10 +93,10 @@ class Hooks:
         function = _OPERATORS[name]
         if self.run.passive or all(map(self._is_plain, operands)):
             return function(*operands)
-        if name == "getitem" and isinstance(operands[1], int | str | np.integer):
-            if self._is_lookup(operands[0]):
-                self._touch(site, operands[0])
-                return function(*operands)
+        is_item = name == "getitem" and isinstance(operands[1], int | str | np.integer)
+        if is_item and self._is_lookup(operands[0]):
+            self._touch(site, operands[0])
+            return function(*operands)
         return self._perform(site, function, name, "operator", None, operands, {})
 
     def attribute(self, site: int, value: Any, name: str) -> Any:

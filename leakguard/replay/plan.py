@@ -1,7 +1,7 @@
 """What a replay is to change, and what it hands back."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -91,6 +91,11 @@ class Plan:
     # Further figures: a bootstrap with this seed and block length, and the classes' true shares.
     bootstrap: tuple[int, int] | None = None
     shares: Mapping[Any, float] = field(default_factory=dict)
+
+    @property
+    def bare(self) -> "Plan":
+        """The same run, without the further figures."""
+        return replace(self, bootstrap=None, shares={})
 
     @cached_property
     def _is_hidden(self) -> Mask:

@@ -50,11 +50,15 @@ class Replayer:
         overlay.on_use = lambda path, changes: outside.use_file(run, hooks.current, path, changes)
         overlay.supply(self.session.files)
         vars(builtins).update({HOOKS: hooks, "display": _display, "get_ipython": Inert})
-        with _fresh_state(self.session.seed), files.redirected(overlay), suppress(Finished):
-            with self.program.as_main() as namespace:
-                for cell in self.program.cells():
-                    if not self._execute(run, hooks, cell, namespace):
-                        break
+        with (
+            _fresh_state(self.session.seed),
+            files.redirected(overlay),
+            suppress(Finished),
+            self.program.as_main() as namespace,
+        ):
+            for cell in self.program.cells():
+                if not self._execute(run, hooks, cell, namespace):
+                    break
         return run
 
     def _execute(self, run: Run, hooks: Hooks, cell: int, namespace: dict[str, Any]) -> bool:

@@ -56,7 +56,8 @@ def _in_full(evaluation: Evaluation, review: Review) -> Iterator[str]:
     if evaluation.causes:
         yield from _breakdown(evaluation, review)
     for each in evaluation.companions:
-        yield f"  {each.metric.capitalize()}: {gaps.number(each.leaky)} leaky, {gaps.number(each.honest)} honest."
+        leaky, honest = gaps.number(each.leaky), gaps.number(each.honest)
+        yield f"  {each.metric.capitalize()}: {leaky} leaky, {honest} honest."
     if evaluation.choices:
         wins = [f"{printable(name)} ({count})" for name, count in evaluation.choices.items()]
         others = f"; {counted(len(wins) - 3, 'other')}" * (len(wins) > 3)

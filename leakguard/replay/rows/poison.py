@@ -68,11 +68,12 @@ class Poison:
             codes, distinct = pd.factorize(column)
         except TypeError:
             codes, distinct = pd.factorize(column.map(repr))
-        if not self.gentle and column.dtype.kind in "iuf" and len(distinct) > FEW_VALUES:
-            if column.dtype.kind == "f" or column.dtype.itemsize >= 4:
-                shifted = _shifted(column.astype(float), column.std())
-                rounded = shifted if column.dtype.kind == "f" else shifted.round()
-                return column.mask(victims, rounded.astype(column.dtype))
+        kind = column.dtype.kind
+        has_room = kind == "f" or (kind in "iu" and column.dtype.itemsize >= 4)
+        if has_room and not self.gentle and len(distinct) > FEW_VALUES:
+            shifted = _shifted(column.astype(float), column.std())
+            rounded = shifted if kind == "f" else shifted.round()
+            return column.mask(victims, rounded.astype(column.dtype))
         return column.take(_redrawn(codes, victims, donors)).set_axis(column.index)
 
 

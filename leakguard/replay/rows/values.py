@@ -83,7 +83,8 @@ def row_hashes(value: Any) -> Hashes:
         matrix = sparse.csr_matrix(value)
         mixed = _bits(matrix.data) * _multipliers(matrix.shape[1])[matrix.indices]
         totals = np.concatenate([np.zeros(1, np.uint64), np.cumsum(mixed)])
-        return np.diff(totals[matrix.indptr])
+        sums: Hashes = np.diff(totals[matrix.indptr])
+        return sums
     table = pd.Series(value).to_frame() if isinstance(value, list | tuple) else as_table(value)
     if all(isinstance(kind, np.dtype) and kind.kind in "biuf" for kind in set(table.dtypes)):
         hashes: Hashes = _bits(table.to_numpy(np.float32)) @ _multipliers(table.shape[1])
@@ -102,7 +103,8 @@ def _bits(numbers: NDArray[Any]) -> Hashes:
 
 
 def _multipliers(count: int) -> Hashes:
-    return np.random.default_rng(0).integers(2**62, size=count, dtype=np.uint64) * 2 + 1
+    odd: Hashes = np.random.default_rng(0).integers(2**62, size=count, dtype=np.uint64) * 2 + 1
+    return odd
 
 
 def digest(*arrays: NDArray[Any]) -> bytes:

@@ -220,7 +220,7 @@ def _assigned(run: Run, container: Any, key: Any, value: Any) -> None:
         own = replace(own, columns={**own.columns, **dict.fromkeys(names, given.all_marks)})
     else:
         own = replace(own, marks=own.marks | given.all_marks)
-    if given.ids is not None and len(given.ids) == len(own.ids):
+    if given.ids is not None and len(given.ids) == len(own.rows):
         if not isinstance(container, PANDAS) or _lines_up(value, container):
             run.tracks.align([own, given])
             first = oldest([own, given])
@@ -263,6 +263,8 @@ def adopt_groups(run: Run, call: Call) -> None:
     """Recognise a group or column that pandas handed to the script's callback, by its index."""
     frame, track = run.frames[-1]
     for value in call.inputs():
-        if isinstance(value, PANDAS) and isinstance(frame, PANDAS) and not run.tracks.of(value):
-            if (positions := positions_in(frame.index, value.index)) is not None:
-                run.tracks.set(value, track.at(positions))
+        is_new = (
+            isinstance(value, PANDAS) and isinstance(frame, PANDAS) and not run.tracks.of(value)
+        )
+        if is_new and (positions := positions_in(frame.index, value.index)) is not None:
+            run.tracks.set(value, track.at(positions))

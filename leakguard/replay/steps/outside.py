@@ -92,9 +92,9 @@ def _hold_back(run: Run, call: Call, effect: str) -> Any:
 
 def _redirected(run: Run, call: Call) -> Call:
     """Point compiled code, which the overlay cannot see, at the overlay's files."""
-    if isinstance(call.function, type) and call.package in table()["quiet-settings"]:
-        if hasattr(call.function, "fit"):
-            return call.given(**table()["quiet-settings"][call.package])
+    is_model = isinstance(call.function, type) and hasattr(call.function, "fit")
+    if is_model and call.package in table()["quiet-settings"]:
+        return call.given(**table()["quiet-settings"][call.package])
     writes = matches("compiled-writers", call.name) and call.argument(1, "mode") != "r"
     if call.package in _PYTHON_IO or not (writes or matches("compiled-readers", call.name)):
         return call

@@ -92,7 +92,8 @@ def _subscript(subject: Any, key: Any, track: Track) -> Picker | None:
             return None
         lookup = pd.Series(shadow, subject.index)
         return Picker(kind, lambda: (_found(lookup, rows), subject[key]), subject.take, rows)
-    if not isinstance(subject, (np.ndarray, *SPARSE, list, pd.Index)) or _is_grid(rows):
+    is_array = isinstance(subject, (np.ndarray, *SPARSE, list, pd.Index))
+    if not is_array or _is_grid(rows):
         return None
 
     def from_array(positions: Ints) -> Any:

@@ -58,7 +58,7 @@ def _hold_out(run: Run, call: Call) -> Any:
     if run.recording:
         order: Literal["shuffled", "fixed"] = "shuffled" if shuffled else "fixed"
         note(run, call, first.rows, [sides], order, False, call.kwargs.get("stratify"))
-    results = []
+    results: list[Any] = []
     for value in call.args:
         track = run.tracks.rowed(value) or first
         for side, positions in enumerate(sides):

@@ -75,8 +75,8 @@ def choose(
         params = {
             k: take(v, train) if np.shape(v)[:1] == ids.shape else v for k, v in fit_params.items()
         }
-        rows = (take(each, side) for side in (train, test) for each in (X, y))
-        return score_candidates(search, candidates, *rows, fit_params=params)
+        seen, scored = ((take(X, side), take(y, side)) for side in (train, test))
+        return score_candidates(search, candidates, *seen, *scored, fit_params=params)
 
     with randomness.undone():
         if fold := run.plan.probes.get(call.key):

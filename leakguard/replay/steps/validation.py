@@ -1,5 +1,6 @@
 """`cross_val_score` and its kin. In a replay they score the plan's folds."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -34,7 +35,7 @@ def step(run: Run, call: Call) -> Any:
 
 def _as_written(run: Run, call: Call, model: Any, X: Any, y: Any, track: Track) -> Any:
     cv, groups = call.kwargs.get("cv"), call.kwargs.get("groups")
-    if hasattr(cv, "__next__"):
+    if isinstance(cv, Iterator):
         call = call.given(cv=(cv := list(cv)))
     splitter, folds = splits.folds_of(cv, model, X, y, groups)
     splits.note_folds(run, call, track.rows, cv if type(cv) is list else folds, splitter, y, groups)

@@ -95,9 +95,15 @@ def _held(
     entry = Claim(contest.best, contest.choice.span, 0, None, contest)
     entry.nodes = study.record.dependence.needed_by(nodes)
     reach = study.reach([entry])
-    changes = {"splits": design.splits, "sides": design.sides, "bootstrap": None, "shares": {}}
     plans = [
-        replace(plan, skipped=reach.skipped, targets=reach.targets, folds=(fold,), **changes)
+        replace(
+            plan.bare,
+            skipped=reach.skipped,
+            targets=reach.targets,
+            folds=(fold,),
+            splits=design.splits,
+            sides=design.sides,
+        )
         for plan, fold in runs
     ]
     if contest.adaptive and len(plans) > 1:

@@ -68,9 +68,10 @@ class Claims:
         for score in record.journal.all(Score):
             if not (score.predictions and score.predictions[0].fit):
                 self.divisions[score] = None
-            elif found := division(record, score, self._is_called_overlap(score)):
-                if not (found.split and found.split.in_fold_loop):
-                    self.divisions[score] = found
+            elif (
+                found := division(record, score, self._is_called_overlap(score))
+            ) and not found.is_inner:
+                self.divisions[score] = found
         self.contests = [
             each for choice in record.journal.all(Choice) for each in self._contests(choice)
         ]

@@ -92,14 +92,13 @@ def _is_asked(record: Record, claim: Claim) -> bool:
     """Whether `--at`, if given, names a line of this claim's statement."""
     if record.options.at is None:
         return True
-    *cell, row = map(int, record.options.at.split(":"))
+    before, _, after = record.options.at.rpartition(":")
+    cell, row = int(before) if before else None, int(after)
     statement = record.span(claim.score.node)
     spans = [claim.span, statement] if touches(claim.span, statement) else [claim.span]
     if record.job.is_notebook and claim.span.cell is not None and not cell:
         return claim.span.cell == row
-    return any(
-        [each.cell] == (cell or [None]) and each.row <= row <= each.end_row for each in spans
-    )
+    return any(each.cell == cell and each.row <= row <= each.end_row for each in spans)
 
 
 def _suspicions(record: Record, claims: list[Claim], planner: Planner) -> tuple[Remark, ...]:

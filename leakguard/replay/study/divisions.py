@@ -38,6 +38,11 @@ class Division:
         return None if is_whole else digest(self.scored)
 
     @property
+    def is_inner(self) -> bool:
+        """Whether the rows were divided within one pass of a loop over folds."""
+        return bool(self.split and self.split.in_fold_loop)
+
+    @property
     def time(self) -> int:
         return (self.split or (self.sides[0] if self.sides else self.fit)).time
 

@@ -17,7 +17,6 @@ from leakguard.replay.study.measuring import Tally
 from leakguard.replay.study.obstacles import Obstacle
 from leakguard.replay.study.suspects import Suspect
 
-
 _SHARE = re.compile("(balanced_)?accuracy|f1|precision|recall|roc_auc|average_precision|error_rate")
 
 

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, field, replace
-from itertools import accumulate
 
 import numpy as np
 
@@ -97,9 +96,9 @@ class Measurer:
         yield from together(self._repeat(study, repeat) for study in self.unfinished(repeat))
 
     def _repeat(self, study: Study, repeat: int) -> Errand[None]:
-        """Correct the causes one by one, in a new order each repeat: a draw of their Shapley shares."""
+        """Correct the causes one by one, in a new order: a draw of their Shapley shares."""
         parties = _parties(study, repeat)
-        stages = list(accumulate(parties, frozenset.union, initial=frozenset()))
+        stages = [Corrected().union(*parties[:count]) for count in range(len(parties) + 1)]
         try:
             results = yield from together(self._stage(study, repeat, each) for each in stages)
         except ReplayFailure as error:

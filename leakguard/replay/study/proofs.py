@@ -19,6 +19,7 @@ from leakguard.replay.study.studies import Study
 from leakguard.replay.study.trials import Trial
 
 TOLERANCE = 1e-6
+_UNREPEATABLE = ": something in it is not repeatable"
 Target = Literal["rows", "labels"]
 
 
@@ -32,9 +33,11 @@ def unfaithful(study: Study) -> Errand[dict[Claim, Obstacle]]:
             if again is None:
                 reason = str(failure(outcome, claim.span))
             elif not np.isclose(again.value, first.value, rtol=TOLERANCE, atol=1e-12):
-                reason = f"a second run gave {again.value:.6g}, not {first.value:.6g}: something in it is not repeatable"
+                reason = (
+                    f"a second run gave {again.value:.6g}, not {first.value:.6g}{_UNREPEATABLE}"
+                )
             elif again.training != first.training:
-                reason = "a second run gave the model other data: something in it is not repeatable"
+                reason = f"a second run gave the model other data{_UNREPEATABLE}"
             else:
                 continue
             found[claim] = Obstacle("refused", reason, faithful=False)
@@ -74,7 +77,7 @@ class Seal:
         test = test[np.isin(test, np.concatenate(scored))]
         if self.target == "labels":
             return test
-        # The other half shows whether held-out rows reach each other. Later rows may draw on earlier.
+        # The other half shows if held-out rows reach each other. Later ones may draw on earlier.
         return test[len(test) // 2 :] if self.study.design.fixed else test[::2]
 
     @property
@@ -83,12 +86,7 @@ class Seal:
         columns = self.study.labels.origins if self.target == "labels" else None
         poison = Poison(self.victims, plan.folds[0].train, columns, self.gentle)
         return replace(
-            plan,
-            poison=poison,
-            pinned=self.trial.outcome.picks,
-            steady=frozenset(),
-            bootstrap=None,
-            shares={},
+            plan.bare, poison=poison, pinned=self.trial.outcome.picks, steady=frozenset()
         )
 
     def _untouched(self, ids: Ints) -> Mask:

@@ -1,4 +1,4 @@
-"""Tells causes from innocent suspects: a step leaks if the seal breaks when it alone is unmasked."""
+"""Tells causes from innocent suspects: a step leaks if unmasking it alone breaks the seal."""
 
 from dataclasses import replace
 
@@ -37,14 +37,14 @@ def _effects(
         # A seal keeps the outcome of row filters, and so hides a step that only steers one.
         plain = yield from _unmasked(seals[0], seals[0].trial.plan, suspect)
         return suspect, {claim: what or plain[claim] for claim, what in moved.items()}
-    if suspect.code in ("LG101", "LG102") and len(seals) > 1 and seals[1].target == "labels":
-        if (yield from _uses_labels(seals[1], suspect)):
-            suspect = replace(suspect, code="LG103")
+    may_use_labels = suspect.code in ("LG101", "LG102") and seals[-1].target == "labels"
+    if may_use_labels and (yield from _uses_labels(seals[1], suspect)):
+        suspect = replace(suspect, code="LG103")
     return suspect, moved
 
 
 def _without(plan: Plan, suspect: Suspect) -> Plan:
-    return replace(plan, masked=plan.masked - suspect.places, bootstrap=None, shares={})
+    return replace(plan.bare, masked=plan.masked - suspect.places)
 
 
 def _unmasked(seal: Seal, plan: Plan, suspect: Suspect) -> Errand[dict[Claim, str | None]]:

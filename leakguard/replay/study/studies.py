@@ -54,7 +54,7 @@ class Study:
         """The selections that the fitted and the scored rows went through."""
         scores = [score for claim in self.claims for score in claim.candidates]
         predictions = [each for score in scores for each in score.predictions]
-        paths = [each.path for each in (*scores, *predictions)]
+        paths = [each.path for each in scores] + [each.path for each in predictions]
         paths += [each.path for each in self.record.among(Fit, self.nodes)]
         return frozenset(step for path in paths for step in path)
 

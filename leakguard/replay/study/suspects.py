@@ -67,23 +67,19 @@ class Inquiry:
             if event.kind != "encoder" and self._saw_scored(event.ids):
                 lines[event.node[1], event.kind in ("tally", "fill")].append(event)
         for (_, is_reserve), events in lines.items():
-            kinds = {each.kind for each in events}
-            code = (
-                "LG103"
-                if "label-transformer" in kinds
-                else "LG101"
-                if "transformer" in kinds
-                else "LG102"
-            )
-            if not any(
-                overlap(self.division.fit.ids, each.ids) > 0
-                and overlap(each.ids, self.division.scored) < 1
-                for each in events
-            ):
-                code = "LG104"
+            code = self._code_of(events)
             yield Suspect("learning", code, events[0].span, _places(events), in_reserve=is_reserve)
-        for event in self.label_filters():
-            yield Suspect("resampling", "LG103", event.span, _places([event]))
+        for trim in self.label_filters():
+            yield Suspect("resampling", "LG103", trim.span, _places([trim]))
+
+    def _code_of(self, events: list[Learning]) -> str:
+        trained, scored = self.division.fit.ids, self.division.scored
+        if not any(overlap(trained, each.ids) and overlap(each.ids, scored) < 1 for each in events):
+            return "LG104"
+        kinds = {each.kind for each in events}
+        if "label-transformer" in kinds:
+            return "LG103"
+        return "LG101" if "transformer" in kinds else "LG102"
 
     def _selections(self) -> Iterator[Selection]:
         steps = dict.fromkeys((*self.division.fit.path, *self.division.path))
@@ -204,12 +200,11 @@ class Inquiry:
 
     def _columns(self) -> Iterator[Suspect]:
         fit = self.division.fit
-        if fit.sample is not None and fit.labels is not None and fit.sample.shape[1] > 1:
-            if any(True for _ in matching_columns(fit.sample, fit.labels[: len(fit.sample)])):
-                label = Blank(
-                    None, self.labels.by_id.index.to_numpy(), self.labels.by_id.to_numpy(), True
-                )
-                yield Suspect("column", "LG501", fit.span, blank=label, in_reserve=True)
+        if _has_label_as_feature(fit):
+            label = Blank(
+                None, self.labels.by_id.index.to_numpy(), self.labels.by_id.to_numpy(), True
+            )
+            yield Suspect("column", "LG501", fit.span, blank=label, in_reserve=True)
         named = {name: ("LG503", self._loaded_at()) for name in self.record.options.drop}
         for finding in self.record.job.findings:
             if spoils(self.record, finding, self.claim.score):
@@ -226,6 +221,12 @@ class Inquiry:
 def columns_named_by(finding: Finding) -> list[str]:
     """The features that a finding says are not to be had at prediction time."""
     return re.findall("`([^`]+)`", finding.message) if finding.code in ("LG502", "LG504") else []
+
+
+def _has_label_as_feature(fit: Fit) -> bool:
+    if fit.sample is None or fit.labels is None or fit.sample.shape[1] < 2:
+        return False
+    return bool(list(matching_columns(fit.sample, fit.labels[: len(fit.sample)])))
 
 
 def _given(event: Sampling | Selection) -> Ints:

@@ -54,7 +54,8 @@ def _is_prepared_outside(study: Study, search: Search, corrected: Corrected) -> 
     """Whether a corrected step comes first, and so has to be masked in each inner fold too."""
     kinds = {each.kind for each in corrected if each.code != "LG104"}
     # Training rows that the script resampled on purpose are searched as they are.
-    return not kinds.isdisjoint(_PREPARES) and (is_first(search.ids).all() or "resampling" in kinds)
+    is_plain = bool(is_first(search.ids).all())
+    return not kinds.isdisjoint(_PREPARES) and (is_plain or "resampling" in kinds)
 
 
 def _inner(study: Study, search: Search, plan: Plan) -> list[tuple[Plan, Fold]]:
