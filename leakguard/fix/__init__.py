@@ -1,0 +1,1 @@
+"""Rewrites leaks away, and keeps a rewrite only where the linter confirms it."""
