@@ -52,7 +52,7 @@ def _in_full(evaluation: Evaluation, review: Review) -> Iterator[str]:
     if evaluation.status != "measured":
         yield f"  No honest score: {printable(evaluation.reason or '')}."
         return
-    yield f"  {_meaning(evaluation)}"
+    yield f"  {gaps.meaning(evaluation)}"
     if evaluation.causes:
         yield from _breakdown(evaluation, review)
     for each in evaluation.companions:
@@ -84,12 +84,6 @@ def _figures(evaluation: Evaluation) -> Iterator[tuple[str, str, str]]:
             gaps.score(evaluation.gap, evaluation, "+"),
             f"what the leaks add (95% interval {gap})",
         )
-
-
-def _meaning(evaluation: Evaluation) -> str:
-    if not evaluation.causes:
-        return "No step saw the scored rows. Any difference is the luck of the split."
-    return gaps.explanation(evaluation).partition("without leaks. ")[2]
 
 
 def _breakdown(evaluation: Evaluation, review: Review) -> Iterator[str]:

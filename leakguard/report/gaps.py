@@ -6,7 +6,7 @@ from leakguard.audits import Audit, Cause, Evaluation, Interval, Remark
 from leakguard.findings import SEVERITIES, Finding
 from leakguard.report.review import Review
 
-MEANINGS = {
+_MEANINGS = {
     "inflated": "The script flatters itself: expect the honest score on new data.",
     "negligible": "The difference is too small to matter.",
     "inconclusive": "These folds cannot tell whether the difference matters.",
@@ -58,12 +58,19 @@ def status(evaluation: Evaluation) -> str:
     return evaluation.verdict or evaluation.status
 
 
+def meaning(evaluation: Evaluation) -> str:
+    """What a measured score's verdict says to someone who has not met the word."""
+    if evaluation.verdict == "negligible" and not evaluation.causes:
+        return "No step saw the scored rows. Any difference is the luck of the split."
+    return _MEANINGS[status(evaluation)]
+
+
 def explanation(evaluation: Evaluation) -> str:
     if evaluation.status != "measured":
         return evaluation.reason or "This score could not be measured."
     leaky, honest = score(evaluation.leaky, evaluation), score(evaluation.honest, evaluation)
-    meaning = MEANINGS.get(status(evaluation), "")
-    return f"On the same folds it scores {leaky} as written and {honest} without leaks. {meaning}"
+    scores = f"On the same folds it scores {leaky} as written and {honest} without leaks."
+    return f"{scores} {meaning(evaluation)}"
 
 
 def steps(evaluation: Evaluation) -> list[Step]:
