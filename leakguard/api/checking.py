@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from leakguard.findings import Finding, Label, Span
+from leakguard.fix.marking import marked
 from leakguard.lint.baseline import new_findings, read_baseline
 from leakguard.lint.project import Projects
 from leakguard.lint.runner import Runner, one_per_cause, real_path
@@ -31,7 +32,8 @@ def check(
     options = {name.replace("_", "-"): value for name, value in settings.items()}
     if options.get("baseline"):
         options["baseline"] = os.path.abspath(options["baseline"])
-    runner = Runner(Projects(options, Path(config) if config else None, isolated), use_cache=cache)
+    projects = Projects(options, Path(config) if config else None, isolated)
+    runner = Runner(projects, use_cache=cache, finish=marked)
     return list(review([*map(Path, paths)] or [Path()], runner, diff_base).findings)
 
 

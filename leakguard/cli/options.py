@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 import click
 
 from leakguard.findings import SEVERITIES
+from leakguard.fix.marking import marked
 from leakguard.lint.examining import collect_rarely
 from leakguard.lint.project import Projects
 from leakguard.lint.runner import Runner
@@ -110,6 +111,7 @@ def runner_for(
         cache_dir=cache_dir,
         jobs=jobs or cores or 1,
         progress=_progress,
+        finish=marked,
     )
 
 

@@ -9,7 +9,7 @@ from typing import Any, Protocol, TypeVar
 
 from leakguard.findings import Finding, Label, Span
 from leakguard.lint.cache import FOLDER, Cache, digest_of
-from leakguard.lint.examining import Result, Task, examine, examine_all
+from leakguard.lint.examining import Finish, Result, Task, examine, examine_all
 from leakguard.lint.ignores import Comment, unused_ignore
 from leakguard.lint.index import Index
 from leakguard.lint.links import Links
@@ -52,6 +52,7 @@ class Runner:
     cache_dir: Path | None = None
     jobs: int = 1
     progress: Progress = _silently
+    finish: Finish | None = None
 
     def run(self, paths: Iterable[Path]) -> Outcome:
         runs = [_ProjectRun(self, project, asked) for project, asked in self._asked(paths).items()]
@@ -66,6 +67,11 @@ class Runner:
             if finding.is_leak and path in asked:
                 leaks.setdefault(path, set()).add(finding)
         return Outcome(_distinct([finding for _, finding in found]), asked, leaks)
+
+    def task(self, path: Path) -> Task:
+        """What analysing one file takes. Nothing is written."""
+        path = real_path(path)
+        return _ProjectRun(self, self.project_of(path), {path}, writes=False).task(path)
 
     def project_of(self, path: Path) -> Project:
         path = real_path(path)
@@ -89,9 +95,7 @@ class Runner:
 
 def file_findings(path: Path) -> tuple[Finding, ...]:
     """All findings of one file in its project, notes and ignored ones included. Writes nothing."""
-    runner, path = Runner(), real_path(path)
-    run = _ProjectRun(runner, runner.project_of(path), {path}, writes=False)
-    return examine(replace(run.task(path), may_evaluate=True)).findings
+    return examine(replace(Runner().task(path), may_evaluate=True)).findings
 
 
 def one_per_cause(findings: Iterable[Finding]) -> list[Finding]:
@@ -126,10 +130,16 @@ class _ProjectRun:
 
     def task(self, path: Path) -> Task:
         may_evaluate = self.links.may_evaluate(path)
-        producers = self.links.producers(path) if may_evaluate else {}
-        root, declared = self.project.root, self.project.settings.declared
-        content = self.runner.listing.unsaved.get(path)
-        return Task(path, root, declared, producers, may_evaluate, self.index[path].size, content)
+        return Task(
+            path=path,
+            root=self.project.root,
+            declared=self.project.settings.declared,
+            producers=self.links.producers(path) if may_evaluate else {},
+            may_evaluate=may_evaluate,
+            size=self.index[path].size,
+            content=self.runner.listing.unsaved.get(path),
+            finish=self.runner.finish,
+        )
 
     def pending(self) -> Iterator[Task]:
         """Take what the cache has, and yield the rest."""
@@ -176,7 +186,8 @@ class _ProjectRun:
         files = (task.path, *dependencies)
         # A package that appears changes no file that was read, but adds to what they import.
         contents = [(self.index[path].digest, len(self.links.imported(path))) for path in files]
-        return digest_of([contents, task.root, task.declared, task.producers, task.may_evaluate])
+        how = task.root, task.declared, task.producers, task.may_evaluate, bool(task.finish)
+        return digest_of([contents, how])
 
     def _comments_on(self, finding: Finding) -> Iterator[tuple[Path, Comment]]:
         for span in (step.span for step in finding.steps):
