@@ -1,0 +1,12 @@
+from sklearn.datasets import make_regression
+from sklearn.linear_model import Lasso
+from sklearn.model_selection import GridSearchCV, KFold, cross_val_score
+
+X, y = make_regression(60, 100, n_informative=10, noise=100, random_state=0)
+
+penalties = {"alpha": [3, 4, 6, 8, 12, 16, 24, 32, 48]}
+folds = KFold(5, shuffle=True, random_state=1)
+search = GridSearchCV(Lasso(), penalties, cv=folds, scoring="neg_mean_absolute_error")
+
+error = -cross_val_score(search, X, y, cv=folds, scoring="neg_mean_absolute_error").mean()
+print(f"Mean absolute error: {error:.1f}")

@@ -1,0 +1,53 @@
+"""Ways to deal with gaps, fitted outside and inside the folds, all before the same tree."""
+
+import matplotlib.pyplot as plt
+import numpy as np
+from data import load_cars
+from sklearn.experimental import enable_iterative_imputer  # noqa: F401
+from sklearn.impute import IterativeImputer, KNNImputer, SimpleImputer
+from sklearn.model_selection import RepeatedKFold, cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.tree import DecisionTreeRegressor
+
+cars = load_cars()
+X, y = cars.drop(columns="mpg").to_numpy(), cars["mpg"].to_numpy()
+complete = ~np.isnan(X).any(axis=1)
+tree = DecisionTreeRegressor(min_samples_leaf=15, random_state=0)
+folds = RepeatedKFold(n_splits=5, n_repeats=4, random_state=0)
+imputers = {
+    "mean": SimpleImputer(),
+    "neighbours": make_pipeline(StandardScaler(), KNNImputer()),
+    "regression": IterativeImputer(tol=0.02, skip_complete=True),
+}
+
+
+def r2(model, X, y, cv=folds):
+    return cross_val_score(model, X, y, cv=cv).mean()
+
+
+complete_folds = [(train[complete[train]], test) for train, test in folds.split(X)]
+scores = {"deletion": (r2(tree, X[complete], y[complete]), r2(tree, X, y, complete_folds))}
+for name, imputer in imputers.items():
+    scores[name] = r2(tree, imputer.fit_transform(X), y), r2(make_pipeline(imputer, tree), X, y)
+as_they_are = r2(tree, X, y)
+# The whole table, label and all, is easily handed to an imputer.
+with_label = r2(tree, imputers["regression"].fit_transform(np.column_stack([X, y]))[:, :-1], y)
+
+print(f"{'R²':22}outside  inside")
+for name, (outside, inside) in scores.items():
+    print(f"{name:22}{outside:7.3f}{inside:8.3f}")
+print(f"{'gaps left in':22}{'':7}{as_they_are:8.3f}")
+print(f"{'regression with mpg':22}{with_label:7.3f}")
+print(f"Deletion keeps {complete.sum()} of {len(y)} cars.")
+
+_, ax = plt.subplots(layout="constrained")
+outside, inside = zip(*scores.values(), strict=True)
+ax.plot(
+    [*scores, "gaps left in"], [*inside, as_they_are], "o", color="C0", label="inside the folds"
+)
+ax.plot(list(scores), outside, "^", color="C1", label="outside the folds")
+ax.set(xlabel="way to deal with the gaps", ylabel="R²", xmargin=0.1)
+ax.set_title("Deleting changes the score; where you impute hardly does")
+ax.legend()
+plt.show()

@@ -1,0 +1,13 @@
+from data import load_prices
+from sklearn.model_selection import TimeSeriesSplit, cross_val_score
+from sklearn.neighbors import KNeighborsClassifier
+
+prices = load_prices()
+prices["month_mean"] = prices["price"].rolling(30).mean()
+prices["change"] = prices["price"].shift(-30) - prices["price"]
+prices = prices.dropna()
+X, y = prices[["day", "price", "month_mean"]], prices["change"] > 0
+
+folds = TimeSeriesSplit(5, gap=30)  # A label is known only 30 days later.
+accuracy = cross_val_score(KNeighborsClassifier(3), X, y, cv=folds).mean()
+print(f"Up or down in 30 days? Accuracy: {accuracy:.0%}")

@@ -1,0 +1,1 @@
+"""The lessons of `leakguard demo`, one a folder."""

@@ -1,0 +1,1 @@
+"""Runs the lessons in `examples/`, and turns them into text, handouts and notebooks."""

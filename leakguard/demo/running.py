@@ -1,0 +1,125 @@
+"""Carries out a lesson's commands. Scripts share this process, so libraries load only once."""
+
+import io
+import runpy
+import sys
+import warnings
+from collections.abc import Iterator
+from contextlib import chdir, contextmanager, redirect_stdout
+from dataclasses import dataclass
+from difflib import SequenceMatcher
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from markupsafe import Markup
+from matplotlib import pyplot, rcsetup, style
+
+from leakguard.api import auditing, checking
+from leakguard.audits import Audit
+from leakguard.demo.lessons import Command, Lesson, LessonError
+from leakguard.lint.project import Projects
+from leakguard.lint.runner import Runner
+from leakguard.report import plots
+from leakguard.report.review import Review
+
+# Large enough for the back of a room. Scripts use C0 for honest, C1 for leaky and C2 for the rest.
+_PROJECTED = {
+    "figure.figsize": (9, 5),
+    "font.size": 16,
+    "axes.titleweight": "bold",
+    "axes.titlesize": 18,
+    "axes.titlepad": 14,
+    "axes.labelcolor": plots.INK,
+    "axes.grid": True,
+    "axes.grid.axis": "y",
+    "axes.prop_cycle": rcsetup.cycler(color=[plots.HONEST, plots.LEAKY, plots.MUTED]),
+    "legend.frameon": False,
+    "lines.linewidth": 3,
+    "lines.markersize": 11,
+}
+
+
+@dataclass(frozen=True)
+class Source:
+    """A script. In a corrected one, `changed` has the rows that the leaky one lacks."""
+
+    text: str
+    changed: frozenset[int]
+
+
+@dataclass(frozen=True)
+class Output:
+    """What a script printed, and its plots as SVG by title."""
+
+    text: str
+    plots: dict[str, Markup]
+
+
+Result = Source | Output | Review | Audit
+
+
+@contextmanager
+def staged(lesson: Lesson) -> Iterator[None]:
+    """Work in a scratch copy, so that nothing is written to the install or the user's folder."""
+    with TemporaryDirectory(prefix="leakguard-") as folder, chdir(folder):
+        for name, content in lesson.files.items():
+            Path(name).write_bytes(content)
+        sys.path.insert(0, folder)
+        try:
+            yield
+        finally:
+            sys.path.remove(folder)
+            for name in lesson.files:  # Several lessons have a module called `data`.
+                sys.modules.pop(Path(name).stem, None)
+
+
+def run(command: Command, lesson: Lesson) -> Result:
+    """The lesson must be `staged`."""
+    match command.action:
+        case "cat":
+            return _source(command.script, lesson)
+        case "python":
+            return _output(command.script)
+        case "check":
+            projects = Projects({"notes": "--notes" in command.options}, isolated=True)
+            return checking.review([Path(command.script)], Runner(projects, use_cache=False))
+        case "audit":
+            return _audit(command)
+    raise LessonError(f"A lesson cannot run `{command.line}`.")
+
+
+def _source(script: str, lesson: Lesson) -> Source:
+    text, before = lesson.source(script), lesson.source(script.replace("honest", "leaky"))
+    lines = text.splitlines()
+    kept = SequenceMatcher(None, before.splitlines(), lines).get_matching_blocks()
+    same = {row for block in kept for row in range(block.b, block.b + block.size)}
+    changed = (row + 1 for row, line in enumerate(lines) if line and row not in same)
+    return Source(text, frozenset(changed))
+
+
+def _output(script: str) -> Output:
+    pyplot.switch_backend("svg")
+    with style.context(["default", plots.STYLE, _PROJECTED]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*cannot (be shown|show the figure)")
+        try:
+            with redirect_stdout(io.StringIO()) as printed:
+                runpy.run_path(script, run_name="__main__")
+            figures = map(pyplot.figure, pyplot.get_fignums())
+            drawn = {figure.axes[0].get_title(): plots.svg(figure) for figure in figures}
+        finally:
+            pyplot.close("all")
+    return Output(printed.getvalue(), drawn)
+
+
+def _audit(command: Command) -> Audit:
+    pairs = zip(command.options[::2], command.options[1::2], strict=True)
+    options: dict[str, Any] = {
+        flag.removeprefix("--"): int(value) if value.isdigit() else value for flag, value in pairs
+    }
+    audit = auditing.audit(command.script, **options)
+    if audit.errors:
+        raise LessonError(f"`{command.line}` failed: {audit.errors[0].message}")
+    if audit.interrupted:  # The audit takes Ctrl-C to mean "report now", but the lesson should end.
+        raise KeyboardInterrupt
+    return audit
