@@ -57,6 +57,20 @@ class Learning(Event):
 
 
 @dataclass(eq=False)
+class Lookup(Event):
+    """Columns of a frame were read, or grouped by."""
+
+    columns: tuple[str, ...]
+
+
+@dataclass(eq=False)
+class Edit(Event):
+    """Values of a frame were replaced, in these columns if they are known."""
+
+    columns: tuple[str, ...]
+
+
+@dataclass(eq=False)
 class Sampling(Event):
     ids: Ints
 

@@ -1,6 +1,6 @@
 """What a replay is to change, and what it hands back."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -77,6 +77,7 @@ class Plan:
     masked: frozenset[Place] = frozenset()
     stopped_inside: frozenset[Place] = frozenset()
     has_refits: bool = False
+    label_names: frozenset[Hashable] = frozenset()
     blanks: tuple[Blank, ...] = ()
     # Searches score their candidates on a `probes` fold, or choose by the given `tables`.
     probes: Mapping[Key, Fold] = field(default_factory=dict)
@@ -119,6 +120,7 @@ class Scored:
     winner: str | None = None
     training: bytes = b""
     labels: bytes = b""
+    truth: Any = None
     inputs: Hashes | None = None
     outputs: Hashes | None = None
     replicates: Floats | None = None

@@ -5,6 +5,7 @@ from typing import Any
 from leakguard.replay.calls import PASS, Call
 from leakguard.replay.run import Run
 from leakguard.replay.steps import (
+    blinding,
     changes,
     choices,
     following,
@@ -35,6 +36,7 @@ _ON_VALUES = (
     validation.step,
     scores.step,
     models.train,
+    blinding.step,
     selections.step,
     stacking.step,
     statistics.step,

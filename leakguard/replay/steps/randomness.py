@@ -1,13 +1,13 @@
 """Makes unseeded code repeat itself, without changing what seeded code does."""
 
 import random
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import numpy as np
 
-from leakguard.replay.calls import Call
+from leakguard.replay.calls import Call, is_generator
 from leakguard.replay.run import Run
 
 # Later calls at one place simply go on with the stream.
@@ -52,6 +52,13 @@ def repeatable(run: Run, call: Call) -> Iterator[None]:
         yield
         if state() != before:
             run.session.random_states[moment] = before
+
+
+def draw_anyway(call: Call, draw: Callable[[], object]) -> None:
+    """Where a replay has its answer already, move the script's own generator on as the call would."""
+    if any(map(is_generator, call.inputs())):
+        with suppress(ValueError):
+            draw()
 
 
 def seeded(run: Run, call: Call) -> Call:

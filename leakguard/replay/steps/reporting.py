@@ -83,6 +83,7 @@ def _gather(run: Run, scored: Scored, measure: Measure) -> None:
     if plan.proving and fits:
         scored.training = b"".join(fit.digest for fit in fits)
         scored.labels = b"".join(fit.label_digest for fit in fits)
+        scored.truth = as_vector(measure.labels)
         inputs = [each.inputs for each in measure.predictions if each.inputs is not None]
         scored.inputs = np.concatenate(inputs) if inputs else None
         if plan.folds and length(outputs := measure.outputs()):

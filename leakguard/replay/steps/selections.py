@@ -11,7 +11,7 @@ from leakguard.replay.events import Selection
 from leakguard.replay.rows.tracks import Track, oldest
 from leakguard.replay.rows.values import PANDAS, Ints, is_first, length, take
 from leakguard.replay.run import Run
-from leakguard.replay.steps import following, lists
+from leakguard.replay.steps import following, lists, randomness
 from leakguard.replay.steps.picking import Picker, is_single, picker, row_key
 
 
@@ -45,9 +45,11 @@ def settled(
     plan, step, ids = run.plan, (call.key, part), track.rows
     pin = plan.pinned.get(step)
     if pin is not None and not any(run.passes):
+        randomness.draw_anyway(call, asked)
         return pin
     positions: Ints | None
     if step in plan.sides:
+        randomness.draw_anyway(call, asked)
         positions = plan.folds[0].divide(ids, plan.deal)[plan.sides[step]]
     elif (positions := asked()) is None:
         return None

@@ -53,6 +53,7 @@ def _hold_out(run: Run, call: Call) -> Any:
     if first is None or len(set(map(length, call.args))) > 1:
         return PASS
     asked = cache(replace(call, args=(np.arange(len(first.rows)),)).run)
+    randomness.draw_anyway(call, asked)
     sides = (planned(run, call, first.rows) or [_kept(run, call, asked)])[0]
     shuffled = call.kwargs.get("shuffle", True)
     if run.recording:

@@ -20,6 +20,8 @@ _AXIS_SECOND = {"percentile", "quantile", "nanpercentile", "nanquantile"}
 
 
 def step(run: Run, call: Call) -> Any:
+    if call.name in ("corrcoef", "cov") and call.package == "numpy":
+        call = _rows_first(run, call)
     track = run.tracks.rowed(call.subject)
     if track is None:
         return PASS
@@ -40,6 +42,21 @@ def step(run: Run, call: Call) -> Any:
     if call.role in ("statistic", "label-statistic") or call.name in _TABLES or is_extreme:
         return _statistic(run, call, track, "statistic")
     return PASS
+
+
+def _rows_first(run: Run, call: Call) -> Call:
+    """Turn `np.corrcoef(X.T)` into the same call on `X`."""
+    if len(call.args) > 2 or not call.kwargs.get("rowvar", True):
+        return call
+
+    def turned(value: Any) -> Any:
+        if getattr(value, "ndim", 0) == 2 and (track := run.tracks.walked(value.shape[1])):
+            run.tracks.set(value := value.T, track)
+        return value
+
+    other = call.mapped(turned)
+    is_known = all(map(run.tracks.rowed, other.args)) and not run.tracks.rowed(call.subject)
+    return other.given(rowvar=False) if is_known else call
 
 
 def _crosses_rows(call: Call) -> bool:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from leakguard.replay.events import Value
+from leakguard.replay.events import Lookup, Value
 from leakguard.replay.rows.matching import is_discrete, matching_columns
 from leakguard.replay.rows.tracks import Step
 from leakguard.replay.rows.values import SPARSE, Ints, as_table, is_first, positions_of
@@ -63,9 +63,11 @@ def _merged(parts: list[pd.Series]) -> pd.Series:
 
 def _find_origins(record: Record, claim: Claim, known: pd.Series, labels: Labels) -> None:
     missing = known.index.to_numpy()
+    columns = {each.key for each in record.among(Lookup, claim.nodes)}
     for value in record.among(Value, claim.nodes, claim.time):
         is_new = overlap(missing, value.ids) > 0
-        if isinstance(value.data, SPARSE) or not (is_new or isinstance(value.data, pd.Series)):
+        may_name = value.key in columns and getattr(value.data, "name", None) not in labels.names
+        if isinstance(value.data, SPARSE) or not (is_new or may_name):
             continue
         at = positions_of(value.ids, known.index.to_numpy())
         try:
@@ -87,5 +89,3 @@ def _find_origins(record: Record, claim: Claim, known: pd.Series, labels: Labels
                 [labels.by_id, _series(value.ids, column.astype(object).map(coding)).dropna()]
             )
         missing = np.setdiff1d(missing, value.ids)
-        if labels.discrete and not len(missing):
-            return

@@ -12,6 +12,7 @@ from leakguard.replay.study.errands import Errand, together
 from leakguard.replay.study.failures import ReplayFailure
 from leakguard.replay.study.obstacles import Obstacle
 from leakguard.replay.study.studies import Corrected, Planner, Study
+from leakguard.replay.study.suspects import Suspect
 from leakguard.replay.study.trials import Trial, trials
 
 SEALED_FOLDS = 2
@@ -53,7 +54,7 @@ class Measurer:
             yield from self._seal(study)
 
     def _seal(self, whole: Study, with_reserve: bool = False) -> Errand[None]:
-        suspects = tuple(each for each in whole.suspects if with_reserve or not each.in_reserve)
+        suspects = _called_up(whole.suspects, with_reserve)
         study, everything = replace(whole, suspects=suspects), frozenset(suspects)
         try:
             folds = study.folds(0, everything)[:SEALED_FOLDS]
@@ -67,7 +68,7 @@ class Measurer:
             return
         seals, broken = yield from proofs.unsealed(study, honest, study.claims)
         study.claims = [each for each in study.claims if each not in broken]
-        if broken and suspects != whole.suspects:
+        if broken and not with_reserve and suspects != whole.suspects:
             yield from self._seal(replace(whole, claims=list(broken)), with_reserve=True)
         else:
             self.stopped |= broken
@@ -79,7 +80,7 @@ class Measurer:
 
     def _checked(self, study: Study, claim: Claim, honest: list[Trial]) -> list[Scored]:
         try:
-            return [proofs.check_fold(trial, claim) for trial in honest]
+            return [proofs.check_fold(study, trial, claim) for trial in honest]
         except ReplayFailure as error:
             self._refuse(study, [claim], error)
             return []
@@ -123,6 +124,13 @@ class Measurer:
         return done + (
             yield from trials(study, study.folds(repeat, corrected)[len(done) :], corrected)
         )
+
+
+def _called_up(suspects: tuple[Suspect, ...], with_reserve: bool) -> tuple[Suspect, ...]:
+    """A suspect from the reserve stands in for those whose steps it also corrects."""
+    called = [each for each in suspects if with_reserve or not each.in_reserve]
+    wider = [each.places for each in called if each.in_reserve]
+    return tuple(each for each in called if not any(set() < each.places < other for other in wider))
 
 
 def _value(claim: Claim, scored: Scored) -> float:

@@ -12,7 +12,7 @@ from leakguard.findings import Finding
 from leakguard.replay.events import Event, Learning, Sampling, Value
 from leakguard.replay.study.claims import Claim, spoils
 from leakguard.replay.study.designs import Design
-from leakguard.replay.study.record import Record, overlap, place
+from leakguard.replay.study.record import Record, overlap, place, touches
 from leakguard.replay.study.suspects import Suspect
 
 _HINTS = {"LG601": "; --time COLUMN measures it", "LG603": "; --groups COLUMN measures it"}
@@ -111,6 +111,8 @@ def _is_uncorrected(
         return False
     family, codes = finding.code[2], {each.code for each in suspects}
     if family == "1":
+        if any(touches(finding.span, each.span) for each in suspects):
+            return False
         earlier = record.dependence.needed_by(each.node for each in _sources(record, claim, design))
         return not earlier.isdisjoint(nodes)
     if finding.code in ("LG401", "LG501"):

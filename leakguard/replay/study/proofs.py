@@ -44,13 +44,20 @@ def unfaithful(study: Study) -> Errand[dict[Claim, Obstacle]]:
     return found
 
 
-def check_fold(trial: Trial, claim: Claim) -> Scored:
+def check_fold(study: Study, trial: Trial, claim: Claim) -> Scored:
     """The honest score of a fold, which must be of the fold's rows and of none that were fitted."""
     scored, fold = trial.scored(claim), trial.plan.folds[0]
     if scored.ids is None or scored.train_ids is None or not np.isin(scored.ids, fold.test).all():
         raise ReplayFailure("the folds could not be made to reach this score")
     if overlap(scored.ids, scored.train_ids):
         raise ReplayFailure("copies of the held-out rows still reach the model")
+    is_blinded = any(each.kind == "blinding" for each in study.suspects)
+    if (
+        is_blinded
+        and scored.truth is not None
+        and (scored.truth != study.labels.of(scored.ids)).any()
+    ):
+        raise ReplayFailure("the label cannot be kept from the features without changing it")
     for blank in trial.plan.blanks:
         if blank.name not in trial.outcome.blanked:
             raise ReplayFailure(

@@ -88,6 +88,7 @@ class Study:
             splits=self.design.splits | self._rival_splits(),
             sides=self.design.sides,
             shares=shares,
+            label_names=frozenset(self.labels.names),
             bootstrap=(self.record.options.seed, block) if is_single else None,
         )
 

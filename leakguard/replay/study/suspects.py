@@ -4,13 +4,14 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
 from scipy.stats import chi2_contingency
 
 from leakguard.findings import Finding, Span
-from leakguard.replay.events import Event, Fit, Learning, Sampling, Selection, Value
+from leakguard.replay.events import Edit, Event, Fit, Learning, Lookup, Sampling, Selection, Value
 from leakguard.replay.plan import Blank
 from leakguard.replay.rows.matching import matching_columns
 from leakguard.replay.rows.values import Ints, is_first
@@ -18,9 +19,11 @@ from leakguard.replay.script.sites import Place
 from leakguard.replay.study.claims import Claim, Claims, Contest, spoils
 from leakguard.replay.study.divisions import Division
 from leakguard.replay.study.labels import Labels
-from leakguard.replay.study.record import overlap
+from leakguard.replay.study.record import overlap, touches
 
-Kind = Literal["learning", "resampling", "fit", "stopping", "search", "choice", "column", "folds"]
+Kind = Literal[
+    "learning", "blinding", "resampling", "fit", "stopping", "search", "choice", "column", "folds"
+]
 
 
 @dataclass(frozen=True)
@@ -51,6 +54,7 @@ class Inquiry:
     def suspects(self) -> tuple[Suspect, ...]:
         found = (
             self._learners(),
+            self._fills_by_class(),
             self._resampling(),
             self._fits(),
             self._selection(),
@@ -71,6 +75,29 @@ class Inquiry:
             yield Suspect("learning", code, events[0].span, _places(events), in_reserve=is_reserve)
         for trim in self.label_filters():
             yield Suspect("resampling", "LG103", trim.span, _places([trim]))
+
+    @cached_property
+    def _peeks(self) -> list[Lookup]:
+        """Where a statement looks at the classes while it changes a feature."""
+        names, nodes = self.labels.names, self.claim.nodes
+        edits = list(self.record.among(Edit, nodes, self.claim.time))
+        editing = {each.node for each in edits}
+        editing -= {each.node for each in edits if not names.isdisjoint(each.columns)}
+        lookups = self.record.among(Lookup, frozenset(editing))
+        return [
+            each for each in lookups if self.labels.discrete and names.intersection(each.columns)
+        ]
+
+    def _is_fill_by_class(self, finding: Finding) -> bool:
+        return any(touches(finding.span, self.record.span(each.node)) for each in self._peeks)
+
+    def _fills_by_class(self) -> Iterator[Suspect]:
+        if peeks := self._peeks:
+            learners = self.record.among(Learning, frozenset(each.node for each in peeks))
+            places = _places([*peeks, *learners])
+            found = filter(self._is_fill_by_class, self.record.job.findings)
+            code = next((each.code for each in found if each.code == "LG502"), "LG103")
+            yield Suspect("blinding", code, peeks[0].span, places, in_reserve=True)
 
     def _code_of(self, events: list[Learning]) -> str:
         trained, scored = self.division.fit.ids, self.division.scored
@@ -207,7 +234,9 @@ class Inquiry:
             yield Suspect("column", "LG501", fit.span, blank=label, in_reserve=True)
         named = {name: ("LG503", self._loaded_at()) for name in self.record.options.drop}
         for finding in self.record.job.findings:
-            if spoils(self.record, finding, self.claim.score):
+            if spoils(self.record, finding, self.claim.score) and not self._is_fill_by_class(
+                finding
+            ):
                 named |= dict.fromkeys(columns_named_by(finding), (finding.code, finding.span))
         for name, (code, span) in named.items():
             ids, values = self.record.column(name) or (np.arange(0), np.arange(0))

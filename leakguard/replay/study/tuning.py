@@ -14,7 +14,7 @@ from leakguard.replay.study.errands import Errand, together
 from leakguard.replay.study.failures import failure
 from leakguard.replay.study.studies import Corrected, Study
 
-_PREPARES = ("learning", "resampling")
+_PREPARES = ("learning", "blinding", "resampling")
 
 
 def tuned(study: Study, plans: list[Plan], corrected: Corrected) -> Errand[list[Plan]]:
