@@ -1,7 +1,6 @@
 """Time `leakguard.nested_cv` beside scikit-learn, on the same folds and with the same job count.
 
-python benchmarks/nested_cv.py [--jobs N] [WORKLOAD ...]
-python benchmarks/nested_cv.py --memory
+python benchmarks/nested_cv.py [--suites main further memory] [--jobs 1 2]
 """
 
 import argparse
@@ -9,55 +8,83 @@ import contextlib
 import tempfile
 import time
 import tracemalloc
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 import psutil
 from scipy.stats import gmean
 from sklearn.base import clone
-from sklearn.datasets import load_breast_cancer, load_diabetes, load_digits, make_classification
+from sklearn.compose import make_column_transformer
+from sklearn.datasets import (
+    load_breast_cancer,
+    load_diabetes,
+    load_digits,
+    make_classification,
+    make_regression,
+)
 from sklearn.decomposition import PCA
-from sklearn.ensemble import GradientBoostingRegressor, RandomForestClassifier
+from sklearn.ensemble import (
+    GradientBoostingRegressor,
+    HistGradientBoostingRegressor,
+    RandomForestClassifier,
+)
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.feature_selection import SelectKBest
-from sklearn.impute import KNNImputer
-from sklearn.linear_model import Lasso, LogisticRegression, RidgeClassifier
+from sklearn.impute import KNNImputer, SimpleImputer
+from sklearn.linear_model import Lasso, LogisticRegression, Ridge, RidgeClassifier
 from sklearn.model_selection import GridSearchCV, KFold, cross_val_score
 from sklearn.naive_bayes import MultinomialNB
+from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import Pipeline, make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import OneHotEncoder, PolynomialFeatures, StandardScaler
 from sklearn.svm import SVC
+from sklearn.tree import DecisionTreeClassifier
+from threadpoolctl import threadpool_limits
 
 from leakguard import nested_cv
 
 OUTER = KFold(5, shuffle=True, random_state=0)
 INNER = KFold(4, shuffle=True, random_state=1)
-Workload = tuple[Any, dict[str, Any], Any, Any]
+
+
+class Workload(NamedTuple):
+    model: Any
+    grid: dict[str, Any]
+    X: Any
+    y: Any
+    scoring: str | None = None
+
+    @property
+    def search(self) -> GridSearchCV:
+        return GridSearchCV(self.model, self.grid, cv=INNER, scoring=self.scoring)
 
 
 def lasso() -> Workload:
     model = make_pipeline(StandardScaler(), Lasso())
-    return model, {"lasso__alpha": np.logspace(-2, 1.5, 30)}, *load_diabetes(return_X_y=True)
+    return Workload(
+        model, {"lasso__alpha": np.logspace(-2, 1.5, 30)}, *load_diabetes(return_X_y=True)
+    )
 
 
 def imputer_svc() -> Workload:
     X, y = load_breast_cancer(return_X_y=True)
     X[np.random.default_rng(0).random(X.shape) < 0.1] = np.nan
     model = make_pipeline(KNNImputer(), StandardScaler(), SVC())
-    return model, {"svc__C": [0.1, 1, 10, 100], "svc__gamma": [0.001, 0.01, 0.1]}, X, y
+    return Workload(model, {"svc__C": [0.1, 1, 10, 100], "svc__gamma": [0.001, 0.01, 0.1]}, X, y)
 
 
 def selector() -> Workload:
     model = make_pipeline(StandardScaler(), SelectKBest(), LogisticRegression())
     grid = {"selectkbest__k": [10, 30, 100], "logisticregression__C": [0.001, 0.01, 0.1, 1]}
-    return model, grid, *make_classification(400, 2000, n_informative=10, random_state=0)
+    return Workload(model, grid, *make_classification(400, 2000, n_informative=10, random_state=0))
 
 
 def pca() -> Workload:
     model = make_pipeline(StandardScaler(), PCA(random_state=0), RidgeClassifier())
     grid = {"pca__n_components": [10, 20, 40], "ridgeclassifier__alpha": [0.1, 1, 10, 100, 1000]}
-    return model, grid, *load_digits(return_X_y=True)
+    return Workload(model, grid, *load_digits(return_X_y=True))
 
 
 def text() -> Workload:
@@ -69,27 +96,77 @@ def text() -> Workload:
         "tfidfvectorizer__ngram_range": [(1, 1), (1, 2)],
         "multinomialnb__alpha": [0.01, 0.03, 0.1, 0.3, 1],
     }
-    return make_pipeline(TfidfVectorizer(), MultinomialNB()), grid, X, y
+    return Workload(make_pipeline(TfidfVectorizer(), MultinomialNB()), grid, X, y)
 
 
 def boosting() -> Workload:
     grid = {"n_estimators": [20, 40, 60, 80, 100], "max_depth": [1, 2]}
-    return GradientBoostingRegressor(random_state=0), grid, *load_diabetes(return_X_y=True)
+    return Workload(
+        GradientBoostingRegressor(random_state=0), grid, *load_diabetes(return_X_y=True)
+    )
 
 
 def forest() -> Workload:
     grid = {"n_estimators": [10, 20, 40, 60], "max_depth": [3, None]}
-    return RandomForestClassifier(random_state=0), grid, *load_breast_cancer(return_X_y=True)
+    return Workload(
+        RandomForestClassifier(random_state=0), grid, *load_breast_cancer(return_X_y=True)
+    )
 
 
 def bare_svc() -> Workload:
     X, y = load_digits(return_X_y=True)
-    return SVC(), {"C": [1, 10, 100], "gamma": [0.0001, 0.001]}, X[:800], y[:800]
+    return Workload(SVC(), {"C": [1, 10, 100], "gamma": [0.0001, 0.001]}, X[:800], y[:800])
 
 
-WORKLOADS = {
-    each.__name__: each
-    for each in (lasso, imputer_svc, selector, pca, text, boosting, forest, bare_svc)
+def mixed_frame() -> Workload:
+    X, y = make_classification(1500, 8, random_state=0)
+    frame = pd.DataFrame(X).add_prefix("x").assign(town=[f"town {i % 20}" for i in range(len(y))])
+    numbers = make_pipeline(SimpleImputer(), StandardScaler())
+    columns = make_column_transformer((OneHotEncoder(), ["town"]), remainder=numbers)
+    grid = {"logisticregression__C": np.logspace(-3, 2, 6)}
+    return Workload(make_pipeline(columns, LogisticRegression()), grid, frame, y, "roc_auc")
+
+
+def polynomial_ridge() -> Workload:
+    model = make_pipeline(PolynomialFeatures(), StandardScaler(), Ridge())
+    grid = {"polynomialfeatures__degree": [1, 2], "ridge__alpha": np.logspace(-2, 3, 8)}
+    return Workload(model, grid, *make_regression(3000, 12, noise=20, random_state=0))
+
+
+def neighbours() -> Workload:
+    model = make_pipeline(StandardScaler(), KNeighborsClassifier())
+    grid = {"kneighborsclassifier__n_neighbors": [1, 3, 5, 9, 15, 25]}
+    return Workload(model, grid, *load_digits(return_X_y=True), "f1_macro")
+
+
+def histogram_boosting() -> Workload:
+    grid = {"max_iter": [10, 20, 40], "learning_rate": [0.05, 0.2]}
+    model = HistGradientBoostingRegressor(max_depth=3)
+    return Workload(model, grid, *load_diabetes(return_X_y=True), "neg_mean_absolute_error")
+
+
+def bare_tree() -> Workload:
+    grid = {"max_depth": [2, 4, 6], "min_samples_leaf": [1, 10]}
+    model = DecisionTreeClassifier(random_state=0)
+    return Workload(model, grid, *load_breast_cancer(return_X_y=True), "balanced_accuracy")
+
+
+def large_pipeline() -> Workload:
+    model = make_pipeline(StandardScaler(), PCA(random_state=0), RidgeClassifier())
+    grid = {"pca__n_components": [10, 20], "ridgeclassifier__alpha": [1, 1000]}
+    return Workload(model, grid, *make_classification(100_000, 30, random_state=0))
+
+
+def large_frame() -> Workload:
+    X, y = make_regression(100_000, 30, noise=20, random_state=0)
+    return Workload(Lasso(), {"alpha": [0.1, 1]}, pd.DataFrame(X), y)
+
+
+Maker = Callable[[], Workload]
+SUITES: dict[str, list[Maker]] = {
+    "main": [lasso, imputer_svc, selector, pca, text, boosting, forest, bare_svc],
+    "further": [mixed_frame, polynomial_ridge, neighbours, histogram_boosting, bare_tree],
+    "memory": [large_pipeline, large_frame],
 }
 
 
@@ -109,56 +186,65 @@ def timed(run: Callable[[], Any]) -> tuple[Any, np.ndarray]:
     return scores, np.array([time.perf_counter(), cpu_seconds()]) - start
 
 
-def compare(name: str, jobs: int) -> np.ndarray:
-    model, grid, X, y = WORKLOADS[name]()
-    search = GridSearchCV(model, grid, cv=INNER)
-    expected, plain = timed(lambda: cross_val_score(search, X, y, cv=OUTER, n_jobs=jobs))
-    scores, ours = timed(lambda: nested_cv(search, X, y, cv=OUTER, n_jobs=jobs).scores)
+def compare(make: Maker, jobs: int) -> np.ndarray:
+    workload = make()
+    search, rows, options = workload.search, (workload.X, workload.y), {"cv": OUTER, "n_jobs": jobs}
+    expected, plain = timed(lambda: cross_val_score(search, *rows, **options))
+    scores, ours = timed(lambda: nested_cv(search, *rows, **options).scores)
     np.testing.assert_array_equal(scores, expected)
     cached = None
-    if isinstance(model, Pipeline):
+    if isinstance(workload.model, Pipeline):
         with tempfile.TemporaryDirectory() as folder:
             caching = clone(search).set_params(estimator__memory=folder)
-            _, cached = timed(lambda: cross_val_score(caching, X, y, cv=OUTER, n_jobs=jobs))
-    print_row(name, [plain, cached, ours, plain / ours])
+            _, cached = timed(lambda: cross_val_score(caching, *rows, **options))
+    print_times(make.__name__, [plain, cached, ours, plain / ours])
     return plain / ours
 
 
-def print_row(name: str, pairs: list[Any]) -> None:
-    cells = ("" if pair is None else "{:.2f} ({:.2f})".format(*pair) for pair in pairs)
-    print(f"{name:<15}" + "".join(f"{cell:>16}" for cell in cells), flush=True)
+def print_row(name: str, cells: Iterable[str]) -> None:
+    print(f"{name:<26}" + "".join(f"{cell:>16}" for cell in cells), flush=True)
 
 
-def compare_times(names: list[str], jobs: int) -> None:
+def print_times(name: str, pairs: list[Any]) -> None:
+    print_row(name, ("" if pair is None else "{:.2f} ({:.2f})".format(*pair) for pair in pairs))
+
+
+def compare_times(suite: str, jobs: int) -> None:
     # Start the workers, and let them import, before any clock runs.
-    model, grid, X, y = lasso()
-    nested_cv(GridSearchCV(model, grid), X, y, n_jobs=jobs)
-    headings = ("scikit-learn", "memory=", "leakguard", "speed-up")
-    print(f"{'wall (CPU), s':<15}" + "".join(f"{heading:>16}" for heading in headings))
-    speed_ups = [compare(name, jobs) for name in names]
-    print_row("geometric mean", [None, None, None, gmean(speed_ups)])
+    warm_up = lasso()
+    nested_cv(warm_up.search, warm_up.X, warm_up.y, n_jobs=jobs)
+    print(f"\n{suite}, n_jobs={jobs}")
+    print_row("wall (CPU), s", ["scikit-learn", "memory=", "leakguard", "speed-up"])
+    speed_ups = [compare(make, jobs) for make in SUITES[suite]]
+    print_times("geometric mean", [None, None, None, gmean(speed_ups)])
+
+
+def peak_megabytes(run: Callable[..., Any], workload: Workload) -> float:
+    tracemalloc.start()
+    run(workload.search, workload.X, workload.y, cv=OUTER)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak / 1e6
 
 
 def compare_memory() -> None:
-    X, y = make_classification(100_000, 50, random_state=0)
-    model = make_pipeline(StandardScaler(), PCA(random_state=0), RidgeClassifier())
-    grid = {"pca__n_components": [20, 40], "ridgeclassifier__alpha": [1, 1000]}
-    search = GridSearchCV(model, grid, cv=INNER)
-    for run in (cross_val_score, nested_cv):
-        tracemalloc.start()
-        _, (wall, cpu) = timed(lambda run=run: run(search, X, y, cv=OUTER))
-        peak = tracemalloc.get_traced_memory()[1] / 1e6
-        tracemalloc.stop()
-        print(f"{run.__name__:<16} peak {peak:.0f} MB, {wall:.1f} s wall, {cpu:.1f} s CPU")
+    print("\nmemory at 100,000 rows, n_jobs=1")
+    print_row("peak allocations, MB", ["scikit-learn", "leakguard", "ratio"])
+    for make in SUITES["memory"]:
+        plain, ours = (peak_megabytes(run, make()) for run in (cross_val_score, nested_cv))
+        print_row(make.__name__, [f"{plain:.0f}", f"{ours:.0f}", f"{ours / plain:.2f}"])
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("workloads", nargs="*", help=", ".join(WORKLOADS))
-    parser.add_argument("--jobs", type=int, default=1)
-    parser.add_argument("--memory", action="store_true", help="peak allocations at 100,000 rows")
+    parser.add_argument("--suites", nargs="+", choices=SUITES, default=list(SUITES))
+    parser.add_argument("--jobs", nargs="+", type=int, default=[1, 2])
     options = parser.parse_args()
-    if options.memory:
-        compare_memory()
-    else:
-        compare_times(options.workloads or list(WORKLOADS), options.jobs)
+    # One thread a job on both sides, so that the job count is the number of cores in use.
+    with threadpool_limits(1):
+        for suite in options.suites:
+            if suite == "memory":
+                compare_memory()
+                continue
+            for jobs in options.jobs:
+                compare_times(suite, jobs)

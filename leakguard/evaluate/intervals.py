@@ -5,6 +5,11 @@ from numpy.typing import ArrayLike
 from scipy import stats
 
 
+def check_level(level: object) -> None:
+    if not (isinstance(level, float | np.floating) and 0 < level < 1):
+        raise ValueError(f"level must lie between 0 and 1, got {level!r}.")
+
+
 def corrected_interval(
     values: ArrayLike, test_to_train: float, level: float = 0.95
 ) -> tuple[float, float]:
@@ -13,8 +18,7 @@ def corrected_interval(
     Folds share training rows, so the plain t interval is too narrow. `test_to_train` is a fold's
     test rows over its training rows. One fold has no spread, and gives `(nan, nan)`.
     """
-    if not 0 < level < 1:
-        raise ValueError(f"level must lie between 0 and 1, got {level!r}.")
+    check_level(level)
     scores = np.asarray(values, dtype=float).ravel()
     if scores.size < 2:
         return np.nan, np.nan

@@ -15,6 +15,8 @@ from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing, indexable
 
+from leakguard.evaluate.intervals import check_level
+
 Method = Literal["percentile", "basic", "bca"]
 Floats = NDArray[np.float64]
 
@@ -63,8 +65,9 @@ def bootstrap(
     """
     if not callable(statistic) or not data:
         raise TypeError("Pass the statistic and then its data, as in bootstrap(np.mean, values).")
-    if n_resamples < 2 or not 0 < level < 1:
-        raise ValueError("n_resamples must be at least 2, and level must lie between 0 and 1.")
+    if n_resamples < 2:
+        raise ValueError(f"n_resamples must be at least 2, got {n_resamples!r}.")
+    check_level(level)
     *tables, groups = indexable(*data, groups)
     units, rows_of = _units(np.shape(tables[0])[0], groups)
     whole = statistic(*tables)

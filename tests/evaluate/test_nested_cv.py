@@ -9,12 +9,15 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from matplotlib.figure import Figure
+from sklearn import config_context
 from sklearn import model_selection as ms
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.compose import make_column_transformer
 from sklearn.datasets import make_classification, make_regression
 from sklearn.ensemble import GradientBoostingRegressor, VotingClassifier, VotingRegressor
 from sklearn.exceptions import FitFailedWarning
 from sklearn.linear_model import Lasso, Ridge
+from sklearn.metrics import r2_score
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -157,6 +160,11 @@ def test_a_splitter_that_ignores_groups_is_called_out():
         nested_cv(SEARCH, X, y, cv=OUTER, groups=np.arange(60) % 10)
 
 
+def test_folds_that_overlap_are_called_out():
+    with pytest.warns(UserWarning, match="trains on rows that it also tests"):
+        nested_cv(SEARCH, X, y, cv=[(np.arange(40), np.arange(30, 60))])
+
+
 def test_a_failed_candidate_warns_and_takes_the_error_score():
     search = ms.GridSearchCV(Ridge(), {"alpha": [1, -1]}, cv=2)
     with pytest.warns(FitFailedWarning, match="8 fits failed"):
@@ -188,6 +196,13 @@ def test_a_failed_search_costs_only_its_fold():
         ({"search": Lasso(), "procedure": "pooled"}, "needs a grid"),
         ({"X": X * np.nan}, "contains NaN"),
         ({"y": y[1:]}, "inconsistent numbers"),
+        ({"X": "cars.csv"}, "X must be the values"),
+        ({"groups": "patient"}, "groups must be the values"),
+        ({"groups": [None, *"abc" * 19, *"ab"]}, "groups has missing"),
+        ({"cv": ms.KFold}, r"write KFold\(\)"),
+        ({"n_jobs": "2"}, "n_jobs must be"),
+        ({"params": [1]}, "params must be"),
+        ({"search": clone(SEARCH).set_params(scoring=r2_score), "scoring": "r2"}, "make_scorer"),
         ({"cv": []}, "gave no folds"),
         ({"scoring": "rmse"}, "not a valid scoring value"),
         ({"scoring": ["r2"]}, "one metric"),
@@ -208,6 +223,21 @@ def test_non_nested_is_the_search_on_the_rows_as_they_were():
     changing[:] = 0
     assert result.non_nested == clone(SEARCH).fit(X, y).best_score_
     assert result.optimism == result.non_nested - result.scores.mean()
+
+
+def test_non_nested_keeps_the_configuration_of_its_run():
+    by_name = make_column_transformer(("passthrough", ["x0", "x1"]))
+    model = make_pipeline(StandardScaler(), by_name, Lasso())
+    search = ms.GridSearchCV(model, {"lasso__alpha": [1, 2]}, cv=2)
+    with config_context(transform_output="pandas"):
+        result, expected = nested_cv(search, X, y, cv=2), clone(search).fit(X, y).best_score_
+    assert result.non_nested == expected
+
+
+@pytest.mark.skipif(not hasattr(ms, "TunedThresholdClassifierCV"), reason="new in 1.5")
+def test_a_tuned_threshold_is_scored_as_a_classifier():
+    model = ms.TunedThresholdClassifierCV(KNeighborsClassifier(), cv=2, thresholds=3)
+    assert nested_cv(model, X, y > 0, cv=2).metric == "accuracy"
 
 
 def test_non_nested_is_in_the_outer_metric():

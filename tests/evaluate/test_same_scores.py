@@ -11,7 +11,7 @@ from imblearn.under_sampling import RandomUnderSampler
 from scipy import sparse, stats
 from sklearn import config_context, ensemble
 from sklearn import model_selection as ms
-from sklearn.base import BaseEstimator, TransformerMixin, clone
+from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin, clone
 from sklearn.cluster import KMeans
 from sklearn.compose import make_column_transformer
 from sklearn.datasets import make_classification, make_regression
@@ -19,9 +19,16 @@ from sklearn.decomposition import PCA
 from sklearn.experimental import enable_halving_search_cv  # noqa: F401
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.feature_selection import SelectKBest, SelectPercentile, f_regression
-from sklearn.linear_model import ElasticNet, Lasso, LogisticRegression, Ridge
+from sklearn.linear_model import (
+    ElasticNet,
+    Lasso,
+    LassoCV,
+    LogisticRegression,
+    Ridge,
+    RidgeClassifier,
+)
 from sklearn.manifold import LocallyLinearEmbedding
-from sklearn.metrics import fbeta_score, make_scorer
+from sklearn.metrics import f1_score, fbeta_score, make_scorer
 from sklearn.naive_bayes import MultinomialNB
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import Pipeline, make_pipeline
@@ -79,6 +86,7 @@ STEPS = [
     ("passthrough", {}),
 ]
 CLASSIFIERS = [
+    (RidgeClassifier(), {"alpha": [0.1, 0, 30]}),
     (LogisticRegression(), {"C": [0.01, -1, 1]}),
     (SVC(), {"kernel": ["linear", "rbf"], "gamma": ["scale", 1]}),
     (KNeighborsClassifier(), {"n_neighbors": [1, 5, 500]}),
@@ -198,6 +206,55 @@ def test_boosting_libraries(library, name, options):
     assert_each_candidate_same(Pipeline([("m", model)]), grid, *data, scoring)
 
 
+@pytest.mark.parametrize("form", [*FORMS, lambda X: X[:, :1], lambda X: np.tile(X, 10)])
+def test_ridge_penalties(form):
+    grid = {"alpha": [1e-20, 0, 0.1, 3, 100], "fit_intercept": [True, False]}
+    y = np.digitize(NUMBERS[1], [-50, 50])
+    margin = make_scorer(lambda y, m: np.sum(m**2), response_method="decision_function")
+    X = np.asarray(form(NUMBERS[0])) if form is pd.DataFrame else form(NUMBERS[0])
+    assert_each_candidate_same(Ridge(), grid, X, NUMBERS[1])
+    assert_each_candidate_same(RidgeClassifier(), grid, X, y, margin)
+    assert_each_candidate_same(RidgeClassifier(), grid, X, y > 0, margin)
+
+
+@pytest.mark.parametrize(
+    "scoring",
+    [
+        *("accuracy", "balanced_accuracy", "f1", "f1_macro", "f1_weighted", "f1_micro"),
+        *("precision", "precision_weighted", "recall", "recall_macro", "roc_auc"),
+        make_scorer(f1_score, pos_label=0),
+        make_scorer(f1_score, average="macro", labels=[1]),
+    ],
+    ids=str,
+)
+def test_class_metrics(scoring):
+    """The candidates guess at random, with ties, one class only, unseen classes and fractions."""
+    guessers = {"seed": range(12)}
+    names = np.array(["no", "yes"], dtype=object)
+    X, y = CLASSES
+    assert_each_candidate_same(Guesser(), guessers, X, y, scoring)
+    if scoring in ("accuracy", "balanced_accuracy", "f1_macro", "f1_weighted", "recall_macro"):
+        assert_each_candidate_same(Guesser(), guessers, X, np.arange(90) % 11, scoring)
+        assert_each_candidate_same(Guesser(), guessers, X, names[y], scoring)
+
+
+class Guesser(ClassifierMixin, BaseEstimator):
+    def __init__(self, seed=0):
+        self.seed = seed
+
+    def fit(self, X, y):
+        self.classes_ = np.unique(y)
+        return self
+
+    def predict(self, X):
+        choices = {3: self.classes_[:1], 4: [0, 1, 77], 5: [0.5, 1]}.get(self.seed, self.classes_)
+        return np.random.default_rng(self.seed).choice(choices, len(X))
+
+    def decision_function(self, X):
+        margins = np.random.default_rng(self.seed).normal(size=len(X)).round(self.seed % 4 - 1)
+        return margins * np.nan if self.seed == 5 else margins
+
+
 class Doubler(TransformerMixin, BaseEstimator):
     """Writes to its input."""
 
@@ -311,6 +368,33 @@ def test_metadata_routing():
         model = Ridge().set_fit_request(sample_weight=True).set_score_request(sample_weight=True)
         search = ms.GridSearchCV(model, {"alpha": [0.1, 30]}, cv=2)
         assert_same(search, *NUMBERS, params={"sample_weight": WEIGHTS})
+
+
+@pytest.mark.parametrize("refit", [True, lambda results: results["rank_test_score"].argmin()])
+def test_groups_passed_in_scikit_learns_ways(refit):
+    sites, patients = np.arange(90) % 3, np.arange(90) % 15
+    search = ms.GridSearchCV(Lasso(), {"alpha": [0.1, 3, 9]}, cv=ms.GroupKFold(2), refit=refit)
+    params = {"groups": patients}
+    assert_same(search, *NUMBERS, params=params)
+    assert_same(search, *NUMBERS, cv=ms.GroupKFold(3), groups=sites, params=params)
+    with config_context(enable_metadata_routing=True):
+        assert_same(search, *NUMBERS, cv=ms.GroupKFold(3), params=params)
+        assert_same(Lasso(), *NUMBERS, cv=ms.GroupKFold(3), params=params)
+        assert_same(LassoCV(cv=ms.GroupKFold(2)), *NUMBERS, cv=ms.GroupKFold(3), params=params)
+
+
+def test_a_step_that_is_no_estimator_and_a_score_in_an_array():
+    class Centre:
+        def fit(self, X, y):
+            self.mean = X.mean()
+            return self
+
+        def transform(self, X):
+            return X - self.mean
+
+    model, grid = Pipeline([("a", Centre()), ("b", Lasso())]), {"b__alpha": [30, 1]}
+    assert_each_candidate_same(model, grid, *NUMBERS)
+    assert_each_candidate_same(model, grid, *NUMBERS, lambda m, X, y: np.array([m.score(X, y)]))
 
 
 def test_precomputed_kernel():

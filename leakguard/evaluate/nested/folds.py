@@ -25,11 +25,15 @@ Fold = tuple[Positions, Positions]
 
 @dataclass(frozen=True)
 class Table:
-    """All the rows. `pairwise` means that `X` is a square kernel or distance matrix."""
+    """All the rows. `pairwise` means that `X` is a square kernel or distance matrix.
+
+    `groups` go to the outer splitter, and make a number of folds group-aware in both loops.
+    """
 
     X: Any
     y: Any
     groups: Any
+    inner_groups: Any
     classifier: bool
     pairwise: bool
 
@@ -47,9 +51,10 @@ class Table:
 
     def folds(self, cv: Any, rows: Positions | None = None) -> list[Fold]:
         """Split all rows, or some. The folds' positions count within the rows that were split."""
-        X, y, groups = (_take(data, rows) for data in (self.X, self.y, self.groups))
+        groups = self.groups if rows is None else self.inner_groups
+        X, y, groups = (_take(data, rows) for data in (self.X, self.y, groups))
         splitter = check_cv(cv, y, classifier=self.classifier)
-        if groups is not None and (cv is None or isinstance(cv, Integral)):
+        if self.groups is not None and (cv is None or isinstance(cv, Integral)):
             is_stratified = isinstance(splitter, StratifiedKFold)
             splitter = (StratifiedGroupKFold if is_stratified else GroupKFold)(splitter.n_splits)
         positions = np.arange(_length(X))
@@ -58,6 +63,8 @@ class Table:
             raise ValueError(f"{cv!r} gave no folds.")
         if groups is not None:
             _warn_of_shared_groups(np.asarray(groups), folds, splitter)
+        elif any(np.isin(test, train).any() for train, test in folds):
+            warnings.warn("A fold trains on rows that it also tests.", stacklevel=2)
         return folds
 
     def inner_folds(self, cv: Any, rows: Positions) -> list[Fold]:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from sklearn import config_context
 from sklearn.base import clone
 from sklearn.exceptions import FitFailedWarning
 from sklearn.pipeline import Pipeline
@@ -68,15 +69,15 @@ class Run:
             return choice.inner_score
         return float(self._cross_validate(pool, self._model(choice.params), folds).mean())
 
-    def non_nested_later(self, n_jobs: int | None) -> float:
-        with open_pool(self.study, n_jobs) as pool:
+    def non_nested_later(self, n_jobs: int | None, config: dict[str, Any]) -> float:
+        with config_context(**config), open_pool(self.study, n_jobs) as pool:
             return self.non_nested(pool)
 
     def detached(self) -> "Run":
         """This run on its own copy of the inputs, which the caller is free to change."""
         study, table = copy.copy(self.study), self.study.table
-        X, y, groups = map(private_copy, (table.X, table.y, table.groups))
-        study.table = replace(table, X=X, y=y, groups=groups)
+        columns = ("X", "y", "groups", "inner_groups")
+        study.table = replace(table, **{c: private_copy(getattr(table, c)) for c in columns})
         study.params, study.score_params = copy.deepcopy((study.params, study.score_params))
         return replace(self, study=study)
 
@@ -111,7 +112,7 @@ class Run:
     def _search_of(self, rows: Positions) -> Any:
         """The search, told its folds where it could not work them out by itself."""
         study = self.study
-        if not study.is_search or (study.table.groups is None and self.numbers is None):
+        if not study.is_search or (study.table.inner_groups is None and self.numbers is None):
             return study.search
         return clone(study.search).set_params(cv=self._inner_folds(rows))
 
@@ -143,15 +144,20 @@ class Run:
 
     def _metric(self, choice: Choice) -> str:
         model = self._model(choice.params)
-        return self.study.scorer.name(model[-1] if isinstance(model, Pipeline) else model)
+        while isinstance(model, Pipeline):
+            model = model[-1]
+        return self.study.scorer.name(model)
 
 
 def _succeeded(outcomes: list[Any]) -> list[Any]:
     successes = [outcome for outcome in outcomes if not isinstance(outcome, Failure)]
     if not successes:
-        raise ValueError(f"All the {len(outcomes)} folds failed.\n{_summary(outcomes)}")
+        raise ValueError(
+            f"All the {len(outcomes)} folds failed.\n{_summary(outcomes)}\n"
+            "For the traceback, set error_score='raise' here and in the search."
+        )
     return successes
 
 
 def _summary(outcomes: Iterable[Any]) -> str:
-    return summary([outcome.traceback for outcome in outcomes if isinstance(outcome, Failure)])
+    return summary([outcome.cause for outcome in outcomes if isinstance(outcome, Failure)])

@@ -3,17 +3,18 @@
 import threading
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
-from traceback import format_exception
 from typing import Any
 
 import numpy as np
 from sklearn import get_config
 from sklearn.base import clone
+from sklearn.metrics import check_scoring
 from sklearn.model_selection import GridSearchCV, RandomizedSearchCV, cross_validate
+from sklearn.model_selection._search import BaseSearchCV
 
 from leakguard.evaluate.candidates import candidates_of
 from leakguard.evaluate.nested.folds import Fold, Positions, Table
-from leakguard.evaluate.sharing.contest import Contest, Outcome
+from leakguard.evaluate.sharing.contest import Contest, Outcome, cause
 from leakguard.evaluate.sharing.scoring import Scorer
 
 _C_RANDOM_STATE = threading.Lock()
@@ -23,7 +24,7 @@ _C_RANDOM_STATE = threading.Lock()
 class Failure:
     """A search or a refit that raised, and so costs its outer fold."""
 
-    traceback: str
+    cause: str
 
 
 @dataclass(frozen=True)
@@ -73,6 +74,8 @@ class Study:
         if not self.candidates:
             raise ValueError("The search has no candidates.")
         contest = Contest(self.search, self.candidates, self.params)
+        if contest.scorer.scoring is not None:  # Raises for a metric that is no scorer.
+            check_scoring(self.estimator, contest.scorer.scoring)
         if all(is_pairwise(model) == self.table.pairwise for model in contest.models):
             self.contest = contest
             # Whether weights reach the inner scorer depends on scikit-learn's version.
@@ -117,7 +120,7 @@ class Study:
     def failure(self, error: Exception) -> Failure:
         if self.error_score == "raise":
             raise error
-        return Failure("".join(format_exception(error)))
+        return Failure(cause(error))
 
     def _validate(self, model: Any, fold: Fold, scoring: Any) -> Any:
         with self._turn():
@@ -137,7 +140,10 @@ class Study:
 
 
 def is_search(estimator: Any) -> bool:
-    return all(hasattr(estimator, name) for name in ("estimator", "cv", "scoring", "refit"))
+    """scikit-learn's searches, and those in their manner from Optuna or scikit-optimize."""
+    spaces = ("param_grid", "param_distributions", "search_spaces")
+    has_space = isinstance(estimator, BaseSearchCV) or any(hasattr(estimator, s) for s in spaces)
+    return has_space and all(hasattr(estimator, a) for a in ("estimator", "cv", "scoring", "refit"))
 
 
 def is_pairwise(estimator: Any) -> bool:

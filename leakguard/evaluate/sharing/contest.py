@@ -4,7 +4,6 @@ import warnings
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from traceback import format_exception
 from typing import Any
 
 import numpy as np
@@ -31,7 +30,7 @@ Tests = Sequence[Rows | Exception]
 
 @dataclass
 class Outcome:
-    """A row of scores for each test set, and a traceback for each failure."""
+    """A row of scores for each test set, and the cause of each failure."""
 
     scores: NDArray[np.float64]
     fit_errors: list[str] = field(default_factory=list)
@@ -116,7 +115,7 @@ class _Walk:
         if self.error_score == "raise":
             raise error
         self.outcome.scores[rows, step.candidates] = self.error_score
-        log += ["".join(format_exception(error))] * len(self.wanted.intersection(step.candidates))
+        log += [cause(error)] * len(self.wanted.intersection(step.candidates))
 
 
 def _transform(model: Any, test: Rows | Exception) -> Rows | Exception:
@@ -128,9 +127,13 @@ def _transform(model: Any, test: Rows | Exception) -> Rows | Exception:
         return error
 
 
-def summary(errors: list[str]) -> str:
-    """Each distinct traceback once, with its count."""
-    return "\n".join(f"{count} × {error}" for error, count in Counter(errors).items())
+def cause(error: Exception) -> str:
+    return f"{type(error).__name__}: {str(error).strip()}"
+
+
+def summary(causes: list[str]) -> str:
+    """Each distinct cause once, with its count."""
+    return "\n".join(f"{count} × {each}" for each, count in Counter(causes).items())
 
 
 def warn_of_failures(outcomes: Sequence[Outcome], error_score: Any) -> None:

@@ -4,6 +4,7 @@ import copy
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -33,10 +34,17 @@ class Fitter:
         with config_context(skip_parameter_validation=step.checked or None):
             return self._derive(step) or self._fit_anew(step, self.own.copy())
 
-    def _derive(self, step: Step) -> tuple[Any, Rows] | None:
-        if self.shortcut is None or self.latest is None:
+    @cached_property
+    def _prepared(self) -> Any:
+        # Other fit parameters, such as an evaluation set or a monitor, may steer the fit.
+        if self.shortcut is None or not self.own.params.keys() <= {"sample_weight"}:
             return None
-        if (model := self.shortcut.derive(self.latest, step.estimator, self.own)) is None:
+        return self.shortcut.prepare(self.latest, self.own)
+
+    def _derive(self, step: Step) -> tuple[Any, Rows] | None:
+        if self.shortcut is None or self.latest is None or self._prepared is None:
+            return None
+        if (model := self.shortcut.derive(self.latest, step.estimator, self._prepared)) is None:
             return None
         X = model.transform(private_copy(self.own.X)) if step.families else None
         return model, replace(self.train, X=X)

@@ -29,7 +29,7 @@ class Step:
     families: "dict[Hashable, Family]" = field(default_factory=dict)
 
     def fresh(self) -> Any:
-        return copy.copy(self.estimator) if self.checked else clone(self.estimator)
+        return copy.copy(self.estimator) if self.checked else clone(self.estimator, safe=False)
 
 
 @dataclass

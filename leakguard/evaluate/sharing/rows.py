@@ -4,7 +4,6 @@ import copy
 import io
 import pickle
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -25,13 +24,6 @@ class Rows:
     @property
     def args(self) -> tuple[Any, ...]:
         return (self.X,) if self.y is None else (self.X, self.y)
-
-    @cached_property
-    def centred(self) -> list[tuple[NDArray[np.float64], Any]]:
-        """`X` and `y` less their means, each with those means, as a linear model prepares them."""
-        arrays = [np.array(data, dtype=float, order="F") for data in self.args]
-        means = [array.mean(axis=0) for array in arrays]
-        return [(np.subtract(a, mean, out=a), mean) for a, mean in zip(arrays, means, strict=True)]
 
     def copy(self) -> "Rows":
         params = {name: private_copy(value) for name, value in self.params.items()}

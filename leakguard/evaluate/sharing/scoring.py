@@ -1,34 +1,29 @@
-"""The scorer that decides a search, and quick forms of the commonest metrics."""
+"""The scorer that decides a search, and how it is applied to many models."""
 
-from collections.abc import Callable
+import copy
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
-from sklearn import metrics
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.linear_model import ElasticNet, Lasso, LinearRegression, Ridge
 from sklearn.metrics import get_scorer
+from sklearn.neighbors import KNeighborsClassifier
 
+from leakguard.evaluate.sharing.metrics import quickened
 from leakguard.evaluate.sharing.rows import Rows, is_dense, private_copy
 
-Metric = Callable[[NDArray[Any], NDArray[Any]], Any]
-
-# Each name's sign, scikit-learn's function, and the same arithmetic without its checks.
-_METRICS: dict[str, tuple[int, Metric, Metric]] = {
-    "accuracy": (1, metrics.accuracy_score, lambda y, p: np.mean(y == p)),
-    "neg_mean_absolute_error": (-1, metrics.mean_absolute_error, lambda y, p: np.mean(abs(y - p))),
-    "neg_mean_squared_error": (-1, metrics.mean_squared_error, lambda y, p: np.mean((y - p) ** 2)),
-    "neg_root_mean_squared_error": (
-        -1,
-        metrics.root_mean_squared_error,
-        lambda y, p: np.sqrt(np.mean((y - p) ** 2)),
-    ),
-    "r2": (1, metrics.r2_score, lambda y, p: 1 - np.sum((y - p) ** 2) / _spread(y)),
-}
 _LINEAR = {ElasticNet, Lasso, LinearRegression, Ridge}
-_DEFAULT_METRICS: dict[Any, str] = {ClassifierMixin.score: "accuracy", RegressorMixin.score: "r2"}
+# Their scorers add nothing to the metric of `predict`.
+_PLAIN_METRICS = {
+    *("accuracy", "r2"),
+    *("neg_mean_absolute_error", "neg_mean_squared_error", "neg_root_mean_squared_error"),
+}
+_DEFAULT_METRICS: dict[Any, str] = {
+    ClassifierMixin.score: "accuracy",
+    KNeighborsClassifier.score: "accuracy",
+    RegressorMixin.score: "r2",
+}
 
 
 @dataclass(frozen=True)
@@ -73,39 +68,40 @@ class Scorer:
 
     def __call__(self, model: Any, *rows: Any, **params: Any) -> float:
         if self.scoring is None:
-            return float(model.score(*rows, **params))
+            return _number(model.score(*rows, **params))
         score = get_scorer(self.scoring)(model, *rows, **params)
-        return float(score[self.key] if isinstance(score, dict) else score)
+        return _number(score[self.key] if isinstance(score, dict) else score)
 
 
 class Judge:
-    """Scores models against one set of test labels.
-
-    Checking the labels is most of a metric's cost, so it is done once. After the bare arithmetic
-    has given the very same score as scikit-learn's function, it serves for the other models.
-    """
+    """Scores models against one set of test labels, which it checks only once."""
 
     def __init__(self, scorer: Scorer) -> None:
         self._scorer = scorer
-        self._agrees: dict[str, bool] = {}
+        self._quick: dict[str, Any] = {}
 
     def score(self, model: Any, test: Rows) -> float:
-        name = self._scorer.name(model)
-        is_kind = isinstance(model, ClassifierMixin if name == "accuracy" else RegressorMixin)
-        is_named = name in _METRICS and not callable(self._scorer.scoring)
-        if is_kind and is_named and is_sklearn(model) and np.ndim(test.y) == 1 and not test.params:
-            return self._measure(name, test.y, _predict(model, test.X))
+        scoring, name = self._scorer.scoring, self._scorer.name(model)
+        is_plain = test.y is not None and not test.params
+        kind = ClassifierMixin if name == "accuracy" else RegressorMixin
+        only_predicts = name in _PLAIN_METRICS and is_sklearn(model) and isinstance(model, kind)
+        if is_plain and only_predicts and not callable(scoring):
+            quick = self._quickened(name)
+            return _number(quick._sign * quick._score_func(test.y, _predict(model, test.X)))
         own = test.copy()
+        if is_plain and scoring is not None and self._scorer.sees_only_predictions:
+            return _number(self._quickened(name)(model, *own.args))
         return self._scorer(model, *own.args, **own.params)
 
-    def _measure(self, name: str, y: Any, guess: Any) -> float:
-        sign, checked, _ = _METRICS[name]
-        score = _unchecked(name, np.asarray(y), np.asarray(guess))
-        if score is None or not self._agrees.get(name):
-            exact = float(checked(y, guess))
-            self._agrees.setdefault(name, score == exact)
-            return sign * exact
-        return sign * score
+    def _quickened(self, name: str) -> Any:
+        if name not in self._quick:
+            scorer = self._quick[name] = copy.copy(get_scorer(self._scorer.scoring or name))
+            scorer._score_func = quickened(scorer._score_func)
+        return self._quick[name]
+
+
+def _number(score: Any) -> float:
+    return float(np.asarray(score).item())
 
 
 def is_sklearn(estimator: Any) -> bool:
@@ -124,18 +120,3 @@ def _predict(model: Any, X: Any) -> Any:
 def _has_fitted_columns(model: Any, X: Any) -> bool:
     fitted = getattr(model, "feature_names_in_", range(X.shape[-1]))
     return type(X) is np.ndarray or X.columns.tolist() == list(fitted)
-
-
-def _unchecked(name: str, y: NDArray[Any], guess: NDArray[Any]) -> float | None:
-    """None where scikit-learn has a special case: other shapes, lower precision, or no number."""
-    if name != "accuracy" and y.dtype.kind == "i":
-        y = y.astype(float)
-    if guess.shape != y.shape or not (name == "accuracy" or y.dtype == guess.dtype == np.float64):
-        return None
-    with np.errstate(all="ignore"):
-        score = float(_METRICS[name][2](y, guess))
-    return score if np.isfinite(score) else None
-
-
-def _spread(y: NDArray[Any]) -> Any:
-    return np.sum((y - np.mean(y)) ** 2)

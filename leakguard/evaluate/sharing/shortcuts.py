@@ -10,35 +10,34 @@ from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
-from sklearn.linear_model import enet_path
 
-from leakguard.evaluate.sharing.rows import Rows, is_dense
+from leakguard.evaluate.sharing import linear
+from leakguard.evaluate.sharing.rows import Rows
 
 
 @dataclass(frozen=True)
 class Shortcut:
     """Candidates that differ only in `parameters` are taken largest first, and derived if possible.
 
-    `adapt` gets a shallow copy of the latest fit with those parameters changed, and the training
-    rows, which it must leave as they are. It returns False where it cannot serve.
+    `prepare` gets a real fit and its rows, and returns what all the derived fits need, or None.
+    `adapt` gets that, and a shallow copy of the fit with the parameters changed. It returns False
+    where it cannot serve.
     """
 
     parameters: tuple[str, ...]
-    adapt: Callable[[Any, Rows], bool]
+    adapt: Callable[[Any, Any], bool]
     applies: Callable[[Any], bool]
+    prepare: Callable[[Any, Rows], Any] = lambda fitted, train: train
 
     def size(self, estimator: Any) -> tuple[float, ...]:
         values = (getattr(estimator, name) for name in self.parameters)
         return tuple(float(value) if isinstance(value, Real) else np.inf for value in values)
 
-    def derive(self, fitted: Any, wanted: Any, train: Rows) -> Any | None:
-        # Other fit parameters, such as an evaluation set or a monitor, may steer the fit.
-        if not train.params.keys() <= {"sample_weight"}:
-            return None
+    def derive(self, fitted: Any, wanted: Any, prepared: Any) -> Any | None:
         model = copy.copy(fitted)
         for name in self.parameters:
             setattr(model, name, getattr(wanted, name))
-        return model if self.adapt(model, train) else None
+        return model if self.adapt(model, prepared) else None
 
 
 def shortcut_for(estimator: Any) -> Shortcut | None:
@@ -109,22 +108,16 @@ def _same_fit(model: Any, train: Rows) -> bool:
     return True
 
 
-def _descend_again(model: Any, train: Rows) -> bool:
-    """Checking and centring the rows is most of a Lasso's fit. The descent starts from zero."""
-    is_plain = is_dense(train.X) and model.coef_.dtype == np.float64
-    if train.params or not is_plain or np.ndim(train.y) != 1 or not model.fit_intercept:
-        return False
-    (X, X_mean), (y, y_mean) = train.centred
-    settings = {name: getattr(model, name) for name in ("l1_ratio", "positive", "tol", "max_iter")}
-    path = enet_path(X, y, alphas=[model.alpha], precompute=False, check_input=False, **settings)
-    model.coef_ = path[1][:, 0]
-    model.intercept_ = y_mean - X_mean @ model.coef_
-    return True
+def _has_one_penalty(model: Any) -> bool:
+    return isinstance(model.alpha, Real) and 0 < float(model.alpha) < np.inf
 
 
 def _is_plain_net(model: Any) -> bool:
-    is_cyclic = model.precompute is False and model.selection == "cyclic"
-    return is_cyclic and isinstance(model.alpha, Real) and 0 < float(model.alpha) < np.inf
+    return _has_one_penalty(model) and model.precompute is False and model.selection == "cyclic"
+
+
+def _is_plain_ridge(model: Any) -> bool:
+    return _has_one_penalty(model) and model.solver in ("auto", "cholesky") and not model.positive
 
 
 def _counted(parameter: str, adapt: Callable[[Any, Rows], bool]) -> Shortcut:
@@ -142,7 +135,8 @@ _HARMLESS_KEYWORDS = {
 }
 _FOREST = Shortcut(("max_depth", "n_estimators"), _first_shallow_trees, lambda model: True)
 _LINEAR_KERNEL = Shortcut(("gamma", "degree"), _same_fit, lambda model: model.kernel == "linear")
-_NET = Shortcut(("alpha",), _descend_again, _is_plain_net)
+_NET = Shortcut(("alpha",), linear.descend_again, _is_plain_net, linear.centred_rows)
+_RIDGE = Shortcut(("alpha",), linear.solve_again, _is_plain_ridge, linear.normal_equations)
 _SHORTCUTS = {
     "sklearn": {
         **_both("RandomForest", _FOREST),
@@ -154,6 +148,8 @@ _SHORTCUTS = {
         "SelectPercentile": _counted("percentile", _same_fit),
         "Lasso": _NET,
         "ElasticNet": _NET,
+        "Ridge": _RIDGE,
+        "RidgeClassifier": _RIDGE,
         "SVC": _LINEAR_KERNEL,
         "SVR": _LINEAR_KERNEL,
     },
