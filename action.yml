@@ -18,14 +18,16 @@ inputs:
     description: The lowest severity that fails the step (note, warning or error), or never.
     default: ""
   sarif-file:
-    description: Also write the findings to this file, for github/codeql-action/upload-sarif.
+    description: >-
+      Also write the findings to this file, for github/codeql-action/upload-sarif. It ignores
+      diff-base, since code scanning would take the missing findings for fixed.
     default: ""
 
 runs:
   using: composite
   steps:
     - id: python
-      uses: actions/setup-python@v5
+      uses: actions/setup-python@v6
       with:
         python-version: "3.12"
         update-environment: false
@@ -54,7 +56,6 @@ runs:
         leakguard="$RUNNER_TEMP/leakguard/bin/leakguard"
         [ "$RUNNER_OS" != Windows ] || leakguard="$RUNNER_TEMP/leakguard/Scripts/leakguard.exe"
         arguments=(--cache-dir "$RUNNER_TEMP/leakguard-cache")
-        [ -z "$DIFF_BASE" ] || arguments+=(--diff-base "$DIFF_BASE")
         [ -z "$BASELINE" ] || arguments+=(--baseline "$BASELINE")
         case "$FAIL_ON" in
           "") ;;
@@ -66,8 +67,9 @@ runs:
           [ -z "$path" ] || arguments+=("$path")
         done <<< "$PATHS"
 
-        "$leakguard" check -e --output-format markdown "${arguments[@]}" >> "$GITHUB_STEP_SUMMARY"
         if [ -n "$SARIF_FILE" ]; then
           "$leakguard" check -e --output-format sarif -o "$SARIF_FILE" "${arguments[@]}"
         fi
+        [ -z "$DIFF_BASE" ] || arguments=(--diff-base "$DIFF_BASE" "${arguments[@]}")
+        "$leakguard" check -e --output-format markdown "${arguments[@]}" >> "$GITHUB_STEP_SUMMARY"
         "$leakguard" check --output-format github "${arguments[@]}"

@@ -8,13 +8,13 @@ from typing import Any
 import click
 
 from leakguard.api.checking import review
-from leakguard.cli.options import PATH, checking_options, runner_for, write
+from leakguard.cli.options import PATH, checking_options, output_option, runner_for, write
 from leakguard.lint.baseline import update_baseline
-from leakguard.lint.runner import Runner, real_path
+from leakguard.lint.runner import Runner, one_per_cause, real_path
 from leakguard.report import records, text
 from leakguard.report.formats import FORMATS, render
 from leakguard.report.review import Review, counted
-from leakguard.source.files import MAX_BYTES
+from leakguard.source.files import MAX_BYTES, holds_notebook
 from leakguard.source.listing import Listing
 
 _FOR_TERMINALS = ("full", "concise")
@@ -24,7 +24,7 @@ _FOR_TERMINALS = ("full", "concise")
 @click.option(
     "--output-format", type=click.Choice(list(FORMATS)), default="full", show_default=True
 )
-@click.option("-o", "--output-file", type=PATH, metavar="FILE", help="Write the output here.")
+@output_option("Write the output here.")
 @click.option("--statistics", is_flag=True, help="Count the findings of each rule.")
 @click.option("-q", "--quiet", is_flag=True, help="Print the findings, and no summary.")
 @checking_options
@@ -54,8 +54,9 @@ def check(
     if stdin_filename or Path("-") in paths:
         if adds or set(paths) - {Path("-"), stdin_filename}:
             raise click.UsageError("Standard input goes with no other path, nor --add-ignores.")
-        paths = [real_path(stdin_filename or Path("-"))]
-        options["listing"] = Listing({paths[0]: sys.stdin.buffer.read(MAX_BYTES)})
+        content = sys.stdin.buffer.read(MAX_BYTES)
+        paths = [real_path(stdin_filename or Path("-.ipynb" if holds_notebook(content) else "-"))]
+        options["listing"] = Listing({paths[0]: content})
     paths, runner = paths or [Path()], runner_for(**options)
     if updates:
         return _update_baseline(paths, runner)
@@ -76,12 +77,14 @@ def _statistics(found: Review, output_format: str) -> str:
 
 
 def _update_baseline(paths: Sequence[Path], runner: Runner) -> None:
-    baseline = runner.project_of(paths[0]).baseline
-    if not baseline:
+    project = runner.project_of(paths[0])
+    if not project.baseline:
         raise click.UsageError("--update-baseline needs --baseline FILE, or that setting.")
     outcome = runner.run(paths)
-    update_baseline(baseline, outcome.findings, outcome.asked, runner.listing)
-    click.echo(f"Recorded {counted(len(outcome.findings), 'finding')} in the baseline.", err=True)
+    findings, codes = outcome.findings, project.settings.enabled
+    update_baseline(project.baseline, findings, outcome.asked, codes, runner.listing)
+    tally = Review(tuple(one_per_cause(findings))).tally() or "no finding"
+    click.echo(f"Recorded {tally} in the baseline.", err=True)
 
 
 def _add_ignores(found: Review) -> None:

@@ -12,7 +12,8 @@ from leakguard.findings import SEVERITIES
 from leakguard.fix.marking import marked
 from leakguard.lint.examining import collect_rarely
 from leakguard.lint.project import Projects
-from leakguard.lint.runner import Runner
+from leakguard.lint.runner import Runner, real_path
+from leakguard.source.files import SUFFIXES
 from leakguard.source.listing import Listing
 
 T = TypeVar("T")
@@ -84,6 +85,19 @@ def checking_options(command: F) -> F:
     for option in reversed(_OPTIONS):
         command = option(command)
     return command
+
+
+def output_option(text: str) -> Callable[[F], F]:
+    """`-o`, which refuses to put a report in the place of the user's code."""
+
+    def not_code(context: click.Context, option: click.Parameter, path: Path | None) -> Any:
+        if path and real_path(path).suffix.lower() in SUFFIXES:
+            raise click.BadParameter("it names a source file, which the report would overwrite.")
+        return path
+
+    return click.option(
+        "-o", "--output-file", type=PATH, metavar="FILE", callback=not_code, help=text
+    )
 
 
 def runner_for(

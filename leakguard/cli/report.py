@@ -1,7 +1,8 @@
 """`leakguard report`."""
 
 import sys
-from collections.abc import Sequence
+import time
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,7 @@ import click
 
 from leakguard.api.checking import review
 from leakguard.audits import Audit
-from leakguard.cli.options import PATH, checking_options, runner_for, write
+from leakguard.cli.options import checking_options, output_option, runner_for, write
 from leakguard.lint.runner import real_path
 from leakguard.report.escaping import printable
 from leakguard.report.formats import render
@@ -28,19 +29,24 @@ DEFAULT_PAGE = Path("leakguard-report.html")
     help="Also RUN each named file, and each that leaks, to measure the gaps.",
 )
 @click.option(
-    "--output-format", type=click.Choice(["html", "markdown"]), default="html", show_default=True
+    "--repeats", type=click.IntRange(1), metavar="N", help="Repeat each audit's folds N times."
 )
 @click.option(
-    "-o",
-    "--output-file",
-    type=PATH,
-    metavar="FILE",
-    help=f"[default: {DEFAULT_PAGE}, or standard output for Markdown]",
+    "--timeout",
+    type=click.FloatRange(0, 1e6, min_open=True),
+    metavar="SECONDS",
+    help="Stop each audit then, and report the repeats that finished.",
 )
+@click.option(
+    "--output-format", type=click.Choice(["html", "markdown"]), default="html", show_default=True
+)
+@output_option(f"[default: {DEFAULT_PAGE}, or standard output for Markdown]")
 @checking_options
 def report(
     paths: Sequence[Path],
     audits: bool,
+    repeats: int | None,
+    timeout: float | None,
     output_format: str,
     output_file: Path | None,
     diff_base: str | None,
@@ -51,11 +57,12 @@ def report(
 
     Exits with 1 where `check` would, or where an audit finds a score that is not to be trusted.
     """
+    if (repeats or timeout) and not audits:
+        raise click.UsageError("--repeats and --timeout go with --audit.")
     found = review(paths or [Path()], runner_for(**options), diff_base)
     if audits:
-        named = found.files.intersection(map(real_path, paths))
-        scripts = sorted(path for path in found.leaky | named if path.is_file())
-        found = replace(found, audits=tuple(_audit(script, found) for script in scripts))
+        results = _audits(found, paths, timeout, repeats=repeats, jobs=options["jobs"])
+        found = replace(found, audits=tuple(results))
     output_file = output_file or (DEFAULT_PAGE if output_format == "html" else None)
     write(render(found, output_format), output_file)
     if output_file:
@@ -63,8 +70,18 @@ def report(
     sys.exit(1 if found.fails and not exit_zero else 0)
 
 
-def _audit(script: Path, found: Review) -> Audit:
+def _audits(
+    found: Review, paths: Sequence[Path], timeout: float | None, **options: Any
+) -> Iterator[Audit]:
+    """Of each file that was named or that leaks. Ctrl-C ends them, and keeps what was measured."""
     from leakguard.api.auditing import audit
 
-    click.echo(f"Auditing {printable(found.name(script))}", err=True)
-    return audit(script)
+    named = found.files.intersection(map(real_path, paths))
+    names = [found.name(path) for path in sorted(found.leaky | named) if path.is_file()]
+    for number, name in enumerate(names, 1):
+        click.echo(f"Auditing {printable(name)} ({number}/{len(names)})", err=True)
+        start = time.monotonic()
+        yield (result := audit(name, timeout=timeout, **options))
+        is_late = timeout and time.monotonic() - start >= timeout
+        if result.interrupted and not result.errors and not is_late:
+            return

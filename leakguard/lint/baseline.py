@@ -69,14 +69,19 @@ def read_baseline(path: Path) -> list[Entry]:
 
 
 def update_baseline(
-    path: Path, findings: Iterable[Finding], asked: Collection[Path], listing: Listing
+    path: Path,
+    findings: Iterable[Finding],
+    asked: Collection[Path],
+    codes: Collection[str],
+    listing: Listing,
 ) -> None:
-    """Record the findings, and keep the entries of files that were not checked."""
+    """Record the findings, and keep the entries of files and rules that were not checked."""
     checked = {_relative(each, path.parent) for each in asked}
     entries = Counter(
         entry
         for entry in (read_baseline(path) if path.exists() else [])
-        if checked.isdisjoint((entry.path, entry.scored_in)) and _files_exist(entry, path.parent)
+        if entry.code not in codes or checked.isdisjoint((entry.path, entry.scored_in))
+        if _files_exist(entry, path.parent)
     )
     entries |= Counter(entry_of(finding, path.parent, listing) for finding in findings)
     rows = ",\n".join(f"    {json.dumps(entry._asdict())}" for entry in sorted(entries.elements()))

@@ -59,7 +59,7 @@ def joined_lines(text: str) -> Iterator[Line]:
 
 
 def ignore_comments(texts: Mapping[int | None, str]) -> Iterator[Comment]:
-    """A comment covers its own line or, where it stands alone, the next line of code."""
+    """A comment covers its own line and, where it stands alone, all up to the next line of code."""
     for cell, text in texts.items():
         if "leakguard:" not in text:
             continue
@@ -70,7 +70,8 @@ def ignore_comments(texts: Mapping[int | None, str]) -> Iterator[Comment]:
             for match in DIRECTIVE.finditer(line.comment):
                 place = (cell, line.last_row, column + match.start(), column + match.end())
                 selectors = ["ALL"] if match[1] is None else match[1].replace(",", " ").split()
-                yield from (Comment(each, *place, *(covered or line)[:2]) for each in selectors)
+                reach = line.first_row, (covered or line).last_row
+                yield from (Comment(each, *place, *reach) for each in selectors)
 
 
 def unused_ignore(path: Path, comment: Comment) -> Finding:

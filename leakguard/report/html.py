@@ -32,29 +32,10 @@ _LEXER = PythonLexer()
 
 
 def html(review: Review) -> str:
-    environment = Environment(
-        loader=FileSystemLoader(Path(__file__).parent / "templates"),
-        autoescape=True,
-        undefined=StrictUndefined,
-        finalize=lambda value: printable(value) if type(value) is str else value,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.globals |= {
-        "review": review,
-        "gaps": gaps,
-        "rule": rule,
-        "counted": counted,
-        "excerpts": excerpts,
-        "pieces": _pieces,
-        "plots": _plots,
-        "path_of": _path_of,
-        "prose_and_code": prose_and_code,
-        "rule_body": _rule_body,
-    }
     causes = {cause.code for each in gaps.evaluations(review) for cause in each.causes}
     counts = Counter(finding.code for finding in review.findings)
-    return environment.get_template("review.html.jinja").render(
+    template = environment(review).get_template("review.html.jinja")
+    return template.render(
         verdict=verdict(review),
         counts=counts,
         codes=sorted(causes | counts.keys()),
@@ -63,7 +44,32 @@ def html(review: Review) -> str:
     )
 
 
-def _pieces(line: Line) -> Iterator[tuple[str, str]]:
+def environment(review: Review) -> Environment:
+    """The templates, with all that the macros of `parts.html.jinja` call."""
+    templates = Environment(
+        loader=FileSystemLoader(Path(__file__).parent / "templates"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        finalize=lambda value: printable(value) if type(value) is str else value,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.globals |= {
+        "review": review,
+        "gaps": gaps,
+        "rule": rule,
+        "counted": counted,
+        "excerpts": excerpts,
+        "pieces": pieces,
+        "plots": _plots,
+        "path_of": _path_of,
+        "prose_and_code": prose_and_code,
+        "rule_body": _rule_body,
+    }
+    return templates
+
+
+def pieces(line: Line) -> Iterator[tuple[str, str]]:
     """The line in stretches, each with the classes that colour and mark it."""
     classes = [""] * len(line.text)
     for start, token, text in _LEXER.get_tokens_unprocessed(line.text):

@@ -4,26 +4,30 @@ from collections.abc import Iterator
 
 from click import unstyle
 
-from leakguard.audits import Audit, Evaluation
+from leakguard.audits import Audit, Cause, Evaluation
 from leakguard.catalogue import rule
 from leakguard.report import gaps
 from leakguard.report.escaping import markdown_block, markdown_cell, markdown_code, markdown_text
-from leakguard.report.review import Review
+from leakguard.report.review import Review, counted
 from leakguard.report.text import frame
 from leakguard.report.verdict import verdict
 
 # GitHub refuses a comment of more than 65,536 characters.
 MAX_LENGTH = 60_000
+# The rest get a line each.
+SHOWN_IN_FULL = 10
 
 
 def markdown(review: Review) -> str:
-    opening = verdict(review)
+    opening, ranked = verdict(review), gaps.ranked(review)
+    rest = [_in_brief(each, review) for each in ranked[SHOWN_IN_FULL:]]
     blocks = [
         f"## leakguard: {opening.headline}\n\n{' '.join(map(markdown_text, opening.details))}",
         *_table(review),
-        *(_evaluation(each, review) for each in gaps.evaluations(review)),
-        *(_finding(each, review) for each in gaps.ranked(review)),
+        *(_evaluation(each, review) for each in gaps.evaluations(review)[:SHOWN_IN_FULL]),
+        *(_in_full(each, review) for each in ranked[:SHOWN_IN_FULL]),
         *(block for audit in review.audits for block in _remarks(audit, review)),
+        *([f"### {counted(len(rest), 'more finding')}", *rest] if rest else []),
     ]
     length = 0
     for position, block in enumerate(blocks):
@@ -56,23 +60,13 @@ def _table(review: Review) -> Iterator[str]:
 
 
 def _evaluation(evaluation: Evaluation, review: Review) -> str:
-    def figure(value: float | None) -> str:
-        return gaps.score(value, evaluation, "+")
-
+    luck, balance = (gaps.score(x, evaluation, "+") for x in (evaluation.luck, evaluation.balance))
     place = markdown_code(review.place(evaluation.span))
-    points = [
-        f"- {cause.code} at {markdown_code(review.place(cause.span))}: {rule(cause.code).summary}"
-        + (
-            ""
-            if cause.gap is None
-            else f" Its share of the gap is **{gaps.share(cause, evaluation)}**."
-        )
-        for cause in evaluation.causes
-    ]
+    points = [_cause(cause, evaluation, review) for cause in evaluation.causes]
     if evaluation.luck:
-        points.append(f"- Apart from the gap, the luck of the split is {figure(evaluation.luck)}.")
+        points.append(f"- Apart from the gap, the luck of the split is {luck}.")
     if evaluation.balance:
-        points.append(f"- Of the gap, {figure(evaluation.balance)} is the changed class balance.")
+        points.append(f"- Of the gap, {balance} is the changed class balance.")
     points += [
         f"- By {markdown_text(each.metric)}: {gaps.number(each.leaky)} leaky, "
         f"{gaps.number(each.honest)} honest."
@@ -82,15 +76,36 @@ def _evaluation(evaluation: Evaluation, review: Review) -> str:
     return f"{title}\n\n{markdown_text(gaps.explanation(evaluation))}\n\n" + "\n".join(points)
 
 
-def _finding(item: gaps.Ranked, review: Review) -> str:
+def _cause(cause: Cause, evaluation: Evaluation, review: Review) -> str:
+    what = (
+        f"- {cause.code} at {markdown_code(review.place(cause.span))}: {rule(cause.code).summary}"
+    )
+    if cause.gap is None:
+        return what
+    return f"{what} Its share of the gap is **{gaps.share(cause, evaluation)}**."
+
+
+def _sentences(item: gaps.Ranked) -> str:
+    """The finding's message, and its cost where that was measured."""
+    message = markdown_text(item.finding.message)
+    message += "" if message.endswith((".", "?")) else "."
+    if not (item.cause and item.evaluation):
+        return message
+    gap = gaps.share(item.cause, item.evaluation)
+    return f"{message} Measured gap: **{gap}** in {markdown_text(item.evaluation.metric)}."
+
+
+def _in_brief(item: gaps.Ranked, review: Review) -> str:
+    finding = item.finding
+    place = markdown_code(review.place(finding.span))
+    return f"- {place}: **{finding.code}** ({finding.severity}) {_sentences(item)}"
+
+
+def _in_full(item: gaps.Ranked, review: Review) -> str:
     finding, page = item.finding, rule(item.finding.code)
-    cost = ""
-    if item.cause and item.evaluation:
-        gap = gaps.share(item.cause, item.evaluation)
-        cost = f" Measured gap: **{gap}** in {markdown_text(item.evaluation.metric)}."
     parts = [
         f"### {finding.code} {page.name} at {markdown_code(review.place(finding.span))}",
-        f"**{finding.severity.capitalize()}:** {markdown_text(finding.message)}{cost}",
+        f"**{finding.severity.capitalize()}:** {_sentences(item)}",
         markdown_block(unstyle(frame(finding.steps, review))),
         f"**Fix:** {page.fix}{' `leakguard fix` can do this.' * finding.fixable}",
     ]
@@ -105,5 +120,5 @@ def _remarks(audit: Audit, review: Review) -> Iterator[str]:
         )
         yield f"### {title}\n\n" + "\n".join(points)
     again = f" Reproduce it with {markdown_code(audit.command)}." if audit.command else ""
-    name = markdown_code(review.name(audit.path))
-    yield f"The audit of {name} used seed {audit.seed} and up to {audit.repeats} repeats.{again}"
+    name, repeats = markdown_code(review.name(audit.path)), counted(audit.repeats, "repeat")
+    yield f"The audit of {name} used seed {audit.seed} and up to {repeats}.{again}"

@@ -6,7 +6,6 @@ import warnings
 
 from markupsafe import Markup
 from matplotlib import style
-from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
@@ -16,7 +15,7 @@ from leakguard.report import gaps
 # Stand-ins, which become the style sheet's variables once the plot is drawn.
 INK, RULE, LEAKY, HONEST, MUTED = "#010101", "#020202", "#030303", "#040404", "#050505"
 _VARIABLES = {INK: "ink", RULE: "rule", LEAKY: "leaky", HONEST: "honest", MUTED: "muted"}
-_STYLE = {
+STYLE = {
     "svg.fonttype": "none",
     "svg.hashsalt": "leakguard",
     "font.size": 9.5,
@@ -37,11 +36,12 @@ _STYLE = {
 def by_fold(evaluation: Evaluation) -> Markup:
     """The leaky and the honest score of each fold."""
     leaky, honest = evaluation.leaky_scores, evaluation.honest_scores
-    with style.context(["default", _STYLE]):
-        axes = _axes(height=2.6)
+    with style.context(["default", STYLE]):
+        figure = _figure(evaluation)
+        axes = figure.subplots()
         folds = range(1, len(honest) + 1)
         if len(leaky) == len(honest):
-            axes.vlines(folds, honest, leaky, color=RULE, linewidth=0.8)
+            axes.vlines(folds, honest, leaky, color=MUTED, linewidth=0.6, alpha=0.5)
         for scores, name, colour, marker in (
             (leaky, "leaky", LEAKY, "^"),
             (honest, "honest", HONEST, "o"),
@@ -51,16 +51,17 @@ def by_fold(evaluation: Evaluation) -> Markup:
         axes.set_xlabel("fold")
         axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, steps=[1, 2, 5, 10]))
         axes.grid(axis="y")
-        axes.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=2, frameon=False, borderpad=0)
-        return _svg(axes)
+        figure.legend(loc="outside upper right", ncols=2, frameon=False, handletextpad=0)
+        return svg(figure)
 
 
 def waterfall(evaluation: Evaluation) -> Markup:
     """The steps from the reported score to the honest one."""
     steps, honest = gaps.steps(evaluation), evaluation.honest or 0.0
     last = len(steps) + 1
-    with style.context(["default", _STYLE]):
-        axes = _axes(height=max(2.6, 0.4 * last + 0.9))
+    with style.context(["default", STYLE]):
+        figure = _figure(evaluation)
+        axes = figure.subplots()
         axes.plot(evaluation.reported, 0, "^", c=LEAKY, ms=8)
         for row, step in enumerate(steps, 1):
             colour = MUTED if row == 1 else LEAKY
@@ -81,22 +82,24 @@ def waterfall(evaluation: Evaluation) -> Markup:
         figures = axes.secondary_yaxis("right")
         figures.set_yticks(range(last + 1), [first, *moves, final])
         figures.tick_params(length=0, labelcolor=INK)
-        return _svg(axes)
+        return svg(figure)
 
 
-def _axes(height: float) -> Axes:
-    return Figure(figsize=(4.4, height), layout="constrained").subplots()
+def _figure(evaluation: Evaluation) -> Figure:
+    """The two plots stand side by side, so both are as tall as the steps need."""
+    height = max(2.6, 0.36 * len(gaps.steps(evaluation)) + 1.3)
+    return Figure(figsize=(4.4, height), layout="constrained")
 
 
-def _svg(axes: Axes) -> Markup:
-    figure, buffer = axes.get_figure(), io.StringIO()
-    assert isinstance(figure, Figure)
+def svg(figure: Figure) -> Markup:
+    """A figure that was drawn in `STYLE`, to stand within a page."""
+    buffer = io.StringIO()
     with warnings.catch_warnings(action="ignore"):
         figure.savefig(buffer, format="svg", transparent=True)
-    svg = buffer.getvalue()
+    text = buffer.getvalue()
     # Its metadata holds the date, and its one style rule would apply to the whole page.
-    svg = re.sub(r"(?s)<(metadata|style)\b.*?</\1>", "", svg[svg.index("<svg") :])
-    svg = re.sub(r' id="[a-z][a-z0-9.]*(?:_[a-z]+)*_\d+"', "", svg, flags=re.IGNORECASE)
+    text = re.sub(r"(?s)<(metadata|style)\b.*?</\1>", "", text[text.index("<svg") :])
+    text = re.sub(r' id="[a-z][a-z0-9.]*(?:_[a-z]+)*_\d+"', "", text, flags=re.IGNORECASE)
     for stand_in, variable in _VARIABLES.items():
-        svg = svg.replace(stand_in, f"var(--{variable})")
-    return Markup(svg)
+        text = text.replace(stand_in, f"var(--{variable})")
+    return Markup(text)

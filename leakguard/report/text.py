@@ -3,6 +3,7 @@
 import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from itertools import groupby
 
 from click import style
 
@@ -71,13 +72,15 @@ def _marked(line: Line, width: int, colour: str) -> Iterator[str]:
     if line.follows_gap:
         yield _gutter("...")
     yield f"{_gutter(f'{line.row:{width}} |')} {line.text}"
-    for mark in line.marks:
-        if mark.label is None and mark.start >= mark.end:
+    for _, group in groupby(line.marks, key=lambda mark: (mark.start, mark.end)):
+        mark, *others = group
+        words = ", ".join(dict.fromkeys(each.label for each in (mark, *others) if each.label))
+        if not words and mark.start >= mark.end:
             continue
         indent = " " * _width(line.text[: mark.start])
         sign, shade = ("^", colour) if mark.is_cause else ("-", "blue")
         underline = sign * max(_width(line.text[mark.start : mark.end]), 1)
-        label = f"{underline} {printable(mark.label or '')}".rstrip()
+        label = f"{underline} {printable(words)}".rstrip()
         yield f"{_gutter(' ' * width + ' |')} {indent}{style(label, shade, bold=True)}"
 
 

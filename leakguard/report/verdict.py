@@ -60,9 +60,11 @@ def _details(review: Review, scores: Counter[str]) -> list[str]:
     if review.files:
         found = f", and found {review.tally()}" if review.findings else ""
         sentences.append(f"Checked {counted(len(review.files), 'file')}{found}.")
-    if scores.total() > 1:
+    if scores.total() > 1 or (review.files and scores and not scores["inflated"]):
         kinds = listed([f"{count} {kind}" for kind, count in scores.most_common()])
-        sentences.append(f"Audited {scores.total()} scores: {kinds}.")
+        sentences.append(f"Audited {counted(scores.total(), 'score')}: {kinds}.")
+    if review.files and (empty := sum(not audit.evaluations for audit in review.audits)):
+        sentences.append(f"The audit reached no score in {counted(empty, 'file')}.")
     if any(audit.interrupted for audit in review.audits):
         sentences.append("The audit was interrupted, so its figures rest on fewer folds.")
     return sentences + [aside.removeprefix("[*] ") for aside in review.asides()]

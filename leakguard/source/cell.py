@@ -1,6 +1,13 @@
 """The unit that every kind of file is read into."""
 
+import re
 from dataclasses import dataclass
+
+_MISHAPS = {
+    r"\Aversion https://git-lfs": "it is a Git LFS pointer; run `git lfs pull`",
+    r"(?m)^<{7} ": "it has an unresolved merge conflict",
+    r"(?i)\A\s*<(?:!doctype html|html)": "it is a web page; download the raw file",
+}
 
 
 @dataclass(frozen=True)
@@ -24,3 +31,8 @@ class Cell:
 
 class UnreadableError(Exception):
     """A file that cannot be read. The message names the cause."""
+
+
+def mishap(text: str) -> str | None:
+    """The common accident, if any, that left a file with text that cannot be parsed."""
+    return next((cause for sign, cause in _MISHAPS.items() if re.search(sign, text)), None)

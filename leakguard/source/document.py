@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from leakguard.source.cell import Cell, UnreadableError
-from leakguard.source.files import decode, is_notebook, read_content
+from leakguard.source.files import decode, is_notebook, is_quarto, read_content
 from leakguard.source.jupyter import cell_texts
 from leakguard.source.magics import translate_cell
 from leakguard.source.marimo import marimo_cells
@@ -38,7 +38,7 @@ def read_document(path: Path, content: bytes | None = None) -> Document:
     if is_notebook(path):
         cells = [Cell(n, text, *translate_cell(text)) for n, text in cell_texts(content).items()]
         return Document(path, tuple(cells), is_notebook=True)
-    text = decode(content)
-    if path.suffix.lower() == ".qmd":
+    text = decode(path, content)
+    if is_quarto(path):
         return Document(path, tuple(quarto_cells(text)), text=text)
     return Document(path, tuple(marimo_cells(text) or script_cells(text)), text=text)

@@ -1,6 +1,8 @@
 """Which files hold Python, and their bytes and text."""
 
+import io
 import os
+import re
 import stat
 from importlib.util import decode_source
 from pathlib import Path
@@ -10,10 +12,19 @@ from leakguard.source.jupyter import cell_texts
 
 SUFFIXES = (".py", ".ipynb", ".qmd")
 MAX_BYTES = 500_000_000
+_NOTEBOOK_JSON = re.compile(rb'(?:\xef\xbb\xbf)?\s*\{\s*"(?:cells|metadata|nbformat\w*)"\s*:')
 
 
 def is_notebook(path: Path) -> bool:
     return path.suffix.lower() == ".ipynb"
+
+
+def is_quarto(path: Path) -> bool:
+    return path.suffix.lower() == ".qmd"
+
+
+def holds_notebook(content: bytes) -> bool:
+    return bool(_NOTEBOOK_JSON.match(content)) and b'"cell_type"' in content
 
 
 def read_content(path: Path) -> bytes:
@@ -28,12 +39,18 @@ def read_content(path: Path) -> bytes:
         raise UnreadableError(error.strerror or str(error)) from error
 
 
-def decode(content: bytes) -> str:
-    """A script's text as Python reads it, with `\\n` for every newline."""
+def decode(path: Path, content: bytes) -> str:
+    """A file's text as Python or Quarto reads it, with `\\n` for every newline."""
+    # A notebook's JSON is valid Python, so it would pass for a script with no leak.
+    if holds_notebook(content):
+        raise UnreadableError("it holds a notebook's JSON; rename it to end in .ipynb")
     try:
-        text = decode_source(content)
+        if is_quarto(path):
+            text = io.TextIOWrapper(io.BytesIO(content), "utf-8-sig").read()
+        else:
+            text = decode_source(content)
     except (SyntaxError, UnicodeError, LookupError) as error:
-        cause = "it is not UTF-8 and declares no encoding that fits; save it as UTF-8"
+        cause = f"it is not UTF-8, nor in an encoding that it declares ({error}); save it as UTF-8"
         raise UnreadableError(cause) from error
     if "\0" in text:
         raise UnreadableError("it holds null bytes, so it is binary or UTF-16; save it as UTF-8")
@@ -44,7 +61,7 @@ def written_texts(path: Path, content: bytes) -> dict[int | None, str]:
     """What the user wrote, by cell number. It costs far less than reading a document."""
     if is_notebook(path):
         return dict(cell_texts(content).items())
-    return {None: decode(content)}
+    return {None: decode(path, content)}
 
 
 def replace_content(path: Path, content: bytes) -> None:

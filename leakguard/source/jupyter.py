@@ -4,7 +4,7 @@ import json
 import re
 from typing import Any
 
-from leakguard.source.cell import UnreadableError
+from leakguard.source.cell import UnreadableError, mishap
 
 _JSON_TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"\s*:?|[][{}]')
 _CELL_PATHS = (["", "cells", ""], ["", "worksheets", "", "cells", ""])
@@ -31,16 +31,13 @@ def _load(content: bytes) -> Any:
     except RecursionError as error:
         raise UnreadableError("its JSON nests too deeply") from error
     except ValueError as error:
-        if content.startswith(b"version https://git-lfs"):
-            raise UnreadableError("it is a Git LFS pointer; run `git lfs pull`") from error
-        if b"\n<<<<<<< " in content:
-            raise UnreadableError("it has an unresolved merge conflict") from error
-        raise UnreadableError(f"it is not valid JSON: {error}") from error
+        cause = mishap(content.decode(errors="replace"))
+        raise UnreadableError(cause or f"it is not valid JSON: {error}") from error
 
 
 def _language(metadata: dict[str, Any]) -> str | None:
     kernel, details = metadata.get("kernelspec") or {}, metadata.get("language_info") or {}
-    by_name = "r" if kernel.get("name") == "ir" else None
+    by_name = "other" if re.match(r"ir$|julia", kernel.get("name") or "") else None
     return kernel.get("language") or details.get("name") or metadata.get("language") or by_name
 
 

@@ -5,7 +5,7 @@ import re
 from leakguard.source.scanning import statement_end
 
 # Cell magics whose body runs in the notebook's namespace, and in a namespace of its own.
-TRANSPARENT = frozenset({"time", "capture", "prun", "debug", "ipytest", "memit", "px"})
+TRANSPARENT = frozenset({"time", "capture", "prun", "debug", "ipytest", "memit", "px", "pyspark"})
 SCOPED = frozenset({"timeit", "python", "python2", "python3", "pypy"})
 SHELL = frozenset({
     "apt", "bash", "cat", "cmd", "conda", "cp", "file", "git", "kaggle", "ls", "mamba",

@@ -2,7 +2,7 @@
 
 import libcst
 
-from leakguard.source.document import Cell
+from leakguard.source.cell import Cell, mishap
 from leakguard.source.python2 import modernise
 from leakguard.source.scanning import excess, python_tree
 
@@ -69,6 +69,6 @@ def _explain(code: str, rejection: Exception) -> ParseError:
     try:
         python_tree(code)
     except SyntaxError as error:
-        return ParseError(error.msg, error.lineno or 1, max(error.offset or 1, 1))
+        return ParseError(mishap(code) or error.msg, error.lineno or 1, max(error.offset or 1, 1))
     row = min(getattr(rejection, "raw_line", 1), code.count("\n") + 1)
     return ParseError("libcst cannot parse this code, though Python can", max(row, 1), 1)

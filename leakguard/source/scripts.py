@@ -1,4 +1,4 @@
-"""Reads `.py` files, which may be notebooks saved as text by jupytext or nbconvert."""
+"""Reads `.py` files, which may be notebooks saved as text by jupytext, nbconvert or Colab."""
 
 import ast
 import re
@@ -10,7 +10,11 @@ from leakguard.source.scanning import is_valid, try_python_tree
 
 _MARKER = re.compile(r"^# ?(?:%%(?:\s|$)|In ?\[[ \d]*\]|COMMAND -{10}|<codecell>)", re.MULTILINE)
 _PROSE = re.compile(r"# ?%%.*\[(?:markdown|md|raw)\]")
-_JUPYTEXT = re.compile(r"^# ?%%(?:\s|$)|^#\s+jupytext:", re.MULTILINE)
+_COLAB_NOTICE = "# Commented out IPython magic"
+_HIDES_MAGICS = re.compile(rf"^# ?%%(?:\s|$)|^#\s+jupytext:|^{_COLAB_NOTICE}", re.MULTILINE)
+_HIDDEN_CELL = re.compile(
+    rf"^({_COLAB_NOTICE}.*\n)# %%(?:time|capture|prun)\b.*((?:\n#(?: .*)?$)+)", re.MULTILINE
+)
 _HIDDEN_MAGIC = re.compile(r"^([ \t]*)# ((?:[\w, ]+= *)?%(?:time|prun) +)(?=\S)", re.MULTILINE)
 _EXPORTED_MAGIC = re.compile(r"^(?P<lead>[ \t]*(?:[\w, ]+= *)?)(?P<call>get_ipython\(\)\.\w+\(.*)")
 _EXPORTED_PREFIX = {
@@ -44,8 +48,8 @@ def script_cells(text: str) -> list[Cell]:
 
 def _restore_magics(text: str) -> tuple[str, dict[int, str]]:
     """Undo what exporters do to magics. Cell magics come apart, by their row counted from 0."""
-    if "%" in text and _JUPYTEXT.search(text):
-        text = _HIDDEN_MAGIC.sub(r"\1\2  ", text)
+    if "%" in text and _HIDES_MAGICS.search(text):
+        text = _HIDDEN_MAGIC.sub(r"\1\2  ", _HIDDEN_CELL.sub(_uncommented, text))
     if "get_ipython()" not in text:
         return text, {}
     lines, folded = text.split("\n"), {}
@@ -58,6 +62,12 @@ def _restore_magics(text: str) -> tuple[str, dict[int, str]]:
         elif not match["lead"]:
             lines[row], folded[row] = "", magic
     return "\n".join(lines), folded
+
+
+def _uncommented(cell: re.Match[str]) -> str:
+    """Colab comments out the whole of a timed cell. As a block, its code keeps its columns."""
+    block = "if True:" + cell[2].replace("\n#", "\n ")
+    return cell[1] + block if is_valid(translate_lines(block)[0]) else cell[0]
 
 
 def _exported_magic(call: str) -> str | None:

@@ -89,6 +89,12 @@ def test_the_full_format_marks_the_path_in_the_code():
     assert all(words in result.stdout for words in ("- split here", "- scored here", "\nhelp: "))
 
 
+def test_steps_on_the_same_code_share_a_mark():
+    scoring = "from sklearn.model_selection import cross_val_score as cv\nprint(cv(model, X, y))\n"
+    write({"train.py": f"{IMPORTS}{LOAD}{SCALE}model = LogisticRegression()\n{scoring}"})
+    assert "- split here, scored here\n" in leakguard("check").stdout
+
+
 def test_marks_stay_under_wide_characters_and_long_lines_are_cut():
     write({"train.py": SCALED.replace(SCALE, f"名 = '{'a' * 5000}字'; {SCALE}")})
     code, mark = leakguard("check").stdout.splitlines()[3:5]
@@ -138,6 +144,10 @@ def test_statistics_count_each_rule():
         "2  LG301  resampled-before-split\n1  LG101  transformer-before-split\n"
     )
     assert [each["count"] for each in records("--statistics")] == [2, 1]
+
+
+def test_standard_input_may_be_a_notebook():
+    assert [each["cell"] for each in records("-", input=notebook(SCALED))] == [2]
 
 
 def test_standard_input_stands_in_for_the_saved_file():
@@ -291,13 +301,14 @@ def test_unused_comments_are_reported_on_request():
     [
         ("a.py", ("# coding: latin-1\n# é\n" + SCALED).replace("\n", "\r\n").encode("latin-1")),
         ("a.py", SCALED.replace("transform(X)", "transform(X) \\\n  + len('''\n''')").encode()),
+        ("a.py", f"# %%\n{IMPORTS}{LOAD}# %time {SCALE}n = 1\n{SCORE}".encode()),
         ("a.ipynb", notebook(IMPORTS + LOAD, "%time " + SCALE.strip(), SCORE).encode()),
         (
             "a.ipynb",
             json.dumps({"cells": [{"cell_type": "code", "source": "# é\\n\n" + SCALED}]}).encode(),
         ),
     ],
-    ids=["latin-1", "continued", "notebook", "notebook on one line"],
+    ids=["latin-1", "continued", "jupytext", "notebook", "notebook on one line"],
 )
 def test_added_comments_silence_the_findings_and_change_nothing_else(name, content):
     write({name: content})

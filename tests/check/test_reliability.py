@@ -19,6 +19,7 @@ from check.projects import (
     write,
 )
 
+from leakguard.cli import options
 from leakguard.lint import analysis, examining
 from leakguard.source import files
 
@@ -31,9 +32,10 @@ posix = pytest.mark.skipif(os.name != "posix", reason="needs links, pipes or lim
         ("a.ipynb", '{"cells": [', "LG001", "not valid JSON"),
         ("a.py", b"\x00\x01", "LG001", "null bytes"),
         ("a.py", "def broken(:", "LG002", "syntax"),
+        ("a.py", "<<<<<<< HEAD\nx = 1\n=======\n>>>>>>> main\n", "LG002", "merge conflict"),
         ("a.py", "x = " + "1 + " * 20_000 + "1", "LG002", "3,000"),
     ],
-    ids=["json", "binary", "syntax", "deep"],
+    ids=["json", "binary", "syntax", "conflict", "deep"],
 )
 def test_a_bad_file_is_a_finding_and_the_others_are_checked(name, content, code, words):
     write({name: content, "b.py": SCALED})
@@ -115,6 +117,19 @@ def test_a_dead_worker_costs_only_its_file(monkeypatch, tmp_path_factory):
     assert found("--jobs", "2") == ["fatal.py:LG003", "other.py:LG101"]
 
 
+def test_a_failure_to_mark_what_can_be_fixed_costs_no_finding(monkeypatch):
+    monkeypatch.setattr(options, "marked", lambda task, result: 1 / 0)
+    write({"a.py": SCALED})
+    assert found() == ["a.py:LG101"]
+
+
+@pytest.mark.parametrize("command", ["check", "report"])
+def test_a_report_never_takes_the_place_of_code(command):
+    write({"a.py": SCALED})
+    assert leakguard(command, "-o", "a.py").exit_code == 2
+    assert Path("a.py").read_text() == SCALED
+
+
 def test_a_cache_that_cannot_be_written_changes_nothing():
     write({"a.py": SCALED, ".leakguard_cache": "a file in the way"})
     assert found() == ["a.py:LG101"]
@@ -129,8 +144,8 @@ def test_a_full_disk_loses_nothing():
 
     write({"a.py": SCALED})
     assert process("check", preexec_fn=fill).returncode == 1
-    for options in ["--add-ignores"], ["-o", "out.txt"]:
-        done = process("check", *options, preexec_fn=fill)
+    for flags in ["--add-ignores"], ["-o", "out.txt"]:
+        done = process("check", *flags, preexec_fn=fill)
         assert (done.returncode, done.stderr.count(b"\n")) == (2, 1)
         assert b"File too large" in done.stderr
     assert Path("a.py").read_text() == SCALED

@@ -111,9 +111,11 @@ def test_a_file_gets_what_standard_output_would(output_format, leaky):
 
 
 def test_markdown_fits_in_a_comment():
-    write({"a.py": "\n".join(f"{number}  # leakguard: ignore" for number in range(400))})
+    write({"a.py": "\n".join(f"{number}  # leakguard: ignore" for number in range(900))})
     text = output("markdown", "--report-unused-ignores")
     assert len(text) < 65_536
+    assert text.count("```text") == 10
+    assert "\n- `a.py:200:6`: **LG004** (warning) This comment" in text
     assert "more did not fit" in text
 
 

@@ -66,7 +66,7 @@ def test_the_action_reports_what_a_branch_added(fail_on, exit_code, tmp_path_fac
     assert done.returncode == exit_code
     assert annotation.startswith("::error file=$(new) work/a.py,line=8,")
     assert (temp / "summary").read_text().startswith("## leakguard: 1 new leak in 1 file")
-    assert len(json.loads(Path("out.sarif").read_text())["runs"][0]["results"]) == 1
+    assert len(json.loads(Path("out.sarif").read_text())["runs"][0]["results"]) == 2
 
 
 @installed

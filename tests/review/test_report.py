@@ -14,6 +14,7 @@ from check.projects import CLEAN, SCALED, leakguard, write
 from review.samples import SCRIPT, audit_of
 
 from leakguard import __version__
+from leakguard.api import auditing
 from leakguard.api.checking import check
 from leakguard.report import audit_pages
 from leakguard.report.formats import render
@@ -103,14 +104,23 @@ def test_an_audited_report_has_the_gap_and_no_row_of_the_data():
     rows = [(7000 + row * 37 % 101, row % 7, int(row % 5 == 0)) for row in range(100)]
     table = "rise,gates,late\n" + "".join(f"{a}.125,{b},{c}\n" for a, b, c in rows)
     seeded = SCALED.replace("split(X, y)", "split(X, y, random_state=0)")
-    write(
-        {"train.py": seeded, "locks.csv": table, "deploy.py": "raise SystemExit('not to be run')"}
-    )
-    result = leakguard("report", "--audit", "-o", "page.html")
+    write({"study/train.py": seeded, "study/locks.csv": table, "deploy.py": "raise SystemExit"})
+    result = leakguard("report", "--audit", "--repeats", "1", "--jobs", "1", "-o", "page.html")
     page = Path("page.html").read_text(encoding="utf-8")
     assert "deploy.py" not in result.stderr
     assert page.count("<svg") == 2
+    assert "<code>leakguard audit study/train.py --repeats 1" in page
     assert not re.search(r"\b7\d{3}\.125", page)
+
+
+def test_an_interrupt_starts_no_further_audit_and_keeps_the_page(monkeypatch):
+    write({"a.py": SCRIPT, "b.py": SCRIPT})
+    monkeypatch.setattr(
+        auditing, "audit", lambda path, **_: replace(audit_of(path), interrupted=True)
+    )
+    result = leakguard("report", "--audit", "--output-format", "markdown")
+    assert result.stderr == "Auditing a.py (1/2)\n"
+    assert "The audit was interrupted" in result.stdout
 
 
 PROBE = """<body><script>

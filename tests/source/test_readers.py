@@ -40,6 +40,7 @@ def run(*cells):
         "%%capture out\n%%time\nx = 1",
         "%%prun -l 3\nx = 1",
         "%python\nx = 1",
+        "%%pyspark\nx = 1",
         "% matplotlib inline\nx = 1",
         "x = 1\n%timeit x = 2",
         "x = 1\n!echo \"it's (\nlen?\n??len\nstr.join??",
@@ -124,6 +125,20 @@ def test_cells_are_numbered_among_all_cells():
 def test_jupytext_hides_no_timed_code():
     assert run(*cells_of("# %%\n# %time x = 1\n# !rm data.csv\n"))["x"] == 1
     assert "x" not in run(*cells_of("# %time x = 1\n"))
+
+
+@pytest.mark.parametrize(
+    ("hidden", "x"),
+    [
+        ("# %time x = 1", 1),
+        ("# %%time\n# for x in [1]:\n#     pass\n#\n# !rm data.csv", 1),
+        ("# %%time\n# x = (", 0),
+        ("# %%writefile a.py\n# x = 1", 0),
+    ],
+)
+def test_colab_hides_no_timed_code(hidden, x):
+    notice = "# Commented out IPython magic to ensure Python compatibility."
+    assert run(*cells_of(f"x = 0\n{notice}\n{hidden}\n\n# x = 2\n"))["x"] == x
 
 
 @pytest.mark.parametrize("marker", ["# %%", "# In[3]:", "# COMMAND ----------"])
@@ -239,6 +254,7 @@ x = 5
 def test_quarto_runs_only_its_executable_python():
     (cell,) = cells_of(QUARTO, "paper.qmd")
     assert cell.code.split("\n")[6] == "x = 1"
+    assert len(cells_of("# Encoding: categories\n" + QUARTO, "paper.qmd")) == 1
     assert cells_of(QUARTO.replace("title: Locks", "execute:\n  eval: false"), "paper.qmd") == ()
 
 
@@ -303,6 +319,9 @@ def test_long_real_expressions_parse(text):
         ("n.ipynb", b"[" * 100_000, "nests too deeply"),
         ("n.ipynb", b"version https://git-lfs.github.com/spec/v1\n", "Git LFS"),
         ("n.ipynb", b"{\n<<<<<<< HEAD\n", "merge conflict"),
+        ("n.ipynb", b"\n<!DOCTYPE html>\n<html>", "web page"),
+        ("s.py", b'{"cells": [{"cell_type": "code"}]}', "rename it"),
+        ("s.py", b"# coding: utf-9", "unknown encoding: utf-9"),
         ("s.py", "\n\nx = 'é'".encode("cp1252"), "not UTF-8"),
         ("s.py", "x = 1".encode("utf-16"), "UTF-8"),
     ],
