@@ -42,12 +42,14 @@ def audit(
     scheduler: str | None = None,
     timeout: float | None = None,
     on_progress: Callable[[Progress], None] = lambda progress: None,
+    content: bytes | None = None,
 ) -> Audit:
     """Run a script or notebook in a child process, and measure what its leaks are worth.
 
     The options are those of `leakguard audit`, and one that cannot be used raises a `ValueError`.
     Without `repeats`, the folds are repeated ten times, or until `budget` seconds are spent.
     A script that crashes or cannot be read gives an audit whose `errors` say why.
+    `content` is run in place of what the file holds.
     """
     dropped = (drop,) if isinstance(drop, str) else tuple(drop)
     options = Options(
@@ -57,13 +59,14 @@ def audit(
     _validate(options)
     interpreter, file = _interpreter(python), Path(os.path.realpath(path))
     try:
-        document = read_document(file)
+        document = read_document(file, content)
     except UnreadableError as error:
         return Audit(file, 0, seed, (), errors=(Remark(str(error), Span(file, None, 1, 1, 1, 1)),))
 
     def prepare() -> Job:
         folder = file.parent if document.is_notebook else Path.cwd()
-        return Job(file, document.cells, document.is_notebook, folder, file_findings(file), options)
+        findings = file_findings(file, content)
+        return Job(file, document.cells, document.is_notebook, folder, findings, options)
 
     result = launch(file, options, prepare, interpreter, timeout, on_progress)
     exact = replace(options, repeats=result.repeats or repeats)

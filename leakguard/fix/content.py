@@ -19,11 +19,14 @@ _DECODER = json.JSONDecoder()
 Extent = tuple[int, int]
 
 
-def with_texts(path: Path, content: bytes, texts: Texts) -> bytes:
+def encoding_of(path: Path, content: bytes) -> str:
     if is_notebook(path):
-        encoding = json.detect_encoding(content)
-    else:
-        encoding, _ = tokenize.detect_encoding(io.BytesIO(content).readline)
+        return json.detect_encoding(content)
+    return tokenize.detect_encoding(io.BytesIO(content).readline)[0]
+
+
+def with_texts(path: Path, content: bytes, texts: Texts) -> bytes:
+    encoding = encoding_of(path, content)
     old = content.decode(encoding, "surrogatepass")
     if old.encode(encoding, "surrogatepass") != content:
         raise RefusedError(f"saving it as {encoding} would change other bytes")

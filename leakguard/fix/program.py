@@ -1,18 +1,31 @@
 """A document as statements in running order, with what each name may hold at each of them."""
 
 import ast
+import builtins
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
+from typing import Literal
 
 from leakguard import knowledge
 from leakguard.findings import Span
-from leakguard.fix.syntax import RefusedError, bound_names, changed_names, own_nodes
+from leakguard.fix.syntax import (
+    UNKNOWN_FORM,
+    RefusedError,
+    assigned_value,
+    changed_names,
+    method_name,
+    names_in,
+    own_nodes,
+    receiver,
+)
 from leakguard.source.document import Cell, Document
 from leakguard.source.scanning import try_python_tree
 
+Kind = Literal["pandas", "array"]
 _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 _LOOPS = (ast.For, ast.AsyncFor, ast.While)
 _WORD = re.compile(r"[^\W\d]\w*")
@@ -28,8 +41,10 @@ class Statement:
     block: list["Statement"]
     order: int
     inner: list["Statement"] = field(default_factory=list)
-    binds: frozenset[str] = frozenset()
-    changes: frozenset[str] = frozenset()
+    nodes: list[ast.AST] = field(default_factory=list)
+    calls: list[ast.Call] = field(default_factory=list)
+    binds: set[str] = field(default_factory=set)
+    changes: set[str] = field(default_factory=set)
 
     @property
     def place(self) -> str:
@@ -45,7 +60,15 @@ class Statement:
     def scope(self) -> "Statement | None":
         return next((each for each in self.ancestry[1:] if isinstance(each.node, _SCOPES)), None)
 
-    @property
+    @cached_property
+    def locals(self) -> set[str]:
+        """The names that belong to the function that it defines."""
+        inner = [each for each in self.inner if each.scope is self]
+        declared = (each.node for each in inner if isinstance(each.node, ast.Global | ast.Nonlocal))
+        outer = {name for each in declared for name in each.names}
+        return _parameters(self).union(*(each.binds for each in inner)) - outer
+
+    @cached_property
     def loops(self) -> list["Statement"]:
         return [each for each in self.ancestry[1:] if isinstance(each.node, _LOOPS)]
 
@@ -62,8 +85,9 @@ class Statement:
 class Program:
     """Python's own parser reads it, since edits need positions and nothing else of the layout."""
 
-    def __init__(self, document: Document) -> None:
+    def __init__(self, document: Document, exported: Mapping[str, Path] = {}) -> None:
         self.document = document
+        self.exported = exported
         self.statements: list[Statement] = []
         self.top: list[Statement] = []
         self.owner: dict[ast.AST, Statement] = {}
@@ -71,7 +95,10 @@ class Program:
         self.reads: defaultdict[str, list[ast.Name]] = defaultdict(list)
         self.writes: defaultdict[str, list[Statement]] = defaultdict(list)
         self.imports: dict[str, str] = {}
+        self.calls: list[ast.Call] = []
+        self.kinds: dict[ast.expr, Kind | None] = {}
         self.hidden_words: set[str] = set()
+        self._unread: list[Cell] = []
         for cell in document.cells:
             self._add_cell(cell)
 
@@ -80,64 +107,78 @@ class Program:
         """Every identifier, and every word of a string or comment."""
         return {word for cell in self.document.cells for word in _WORD.findall(cell.text)}
 
+    @cached_property
+    def names(self) -> set[str]:
+        """Every name that a new one could clash with."""
+        parameters = (each.arg for each in self.owner if isinstance(each, ast.arg))
+        used = (name for table in (self.reads, self.writes) for name in table if table[name])
+        return {*used, *parameters, *self.hidden_words, *vars(builtins)}
+
     def call_at(self, span: Span) -> ast.Call:
-        if span.path != self.document.path:
-            raise RefusedError("its path runs through another file")
-        for statement in self.statements:
-            node = statement.node
-            if statement.cell.number == span.cell and node.lineno <= span.row <= _end(node):
-                for each in own_nodes(node):
-                    if isinstance(each, ast.Call) and _lies_at(each, statement.cell, span):
-                        return each
-        raise RefusedError("no rewrite is known for this form")
+        for call in self.calls:
+            if call.lineno == span.row and _lies_at(call, self.owner[call].cell, span):
+                return call
+        cells = [each for each in self._unread if each.number == span.cell]
+        if any(each.folded_row in (None, span.row) for each in cells):
+            raise RefusedError("it is in Python 2 code, or in a cell folded into a string")
+        raise RefusedError(UNKNOWN_FORM)
 
     def origins(self, name: str, at: Statement) -> set[Statement]:
         """The statements that may have been the last to bind or change a name, before this one."""
-        writes = [each for each in self.writes[name] if each.scope is at.scope]
-        latest = [each for each in writes if each.runs_before(at) and _always_writes(each)]
-        since = latest[-1] if latest else None
-        loops = [each for each in at.loops if not since or each not in since.ancestry[1:]]
-        found = {
-            each
-            for each in writes
-            if (since.order if since else 0) <= each.order < at.order
-            or any(loop in each.ancestry for loop in loops)
-        }
-        if at.scope and name in _parameters(at.scope):
-            return found if since else found | {at.scope}
-        if at.scope and not since and not any(name in each.binds for each in writes):
-            return found | set(self.writes[name])
-        return found | {each for each in self._borrowers(name) if each.scope is not at.scope}
+        return self._latest(name, at, self.writes[name])
 
     def origin(self, name: ast.Name) -> Statement | None:
         """The one statement that gave a name its value, if there is just one."""
         first, *others = self.origins(name.id, self.owner[name]) or [None]
         return None if others else first
 
-    def users(self, name: str, writer: Statement) -> list[ast.Name]:
-        """Wherever the value that a statement gave to a name may be read."""
+    def readers(self, name: str, writer: Statement) -> list[ast.Name]:
+        """Wherever the object that a statement bound or changed may be read, until it is rebound."""
         if name in self.hidden_words:
             raise RefusedError(f"`{name}` appears in a magic, or in a cell that cannot be parsed")
-        return [each for each in self.reads[name] if writer in self.origins(name, self.owner[each])]
-
-    def is_intact(self, node: ast.AST, start: Statement, end: Statement) -> bool:
-        """Whether an expression that is read at `start` would be the same at the later `end`."""
-        loops = [each for each in end.loops if each not in start.ancestry]
-        names = {each.id for each in ast.walk(node) if isinstance(each, ast.Name)}
-        return not any(
-            start.order < each.order < end.order or any(loop in each.ancestry for loop in loops)
-            for name in names
+        if name in self.exported and not self._home(name, writer):
+            raise RefusedError(f"{self.exported[name].name} imports `{name}`")
+        rebinds = [
+            each
             for each in self.writes[name]
-            if each.scope is start.scope or each in self._borrowers(name)
-        )
+            if each.order > writer.order and name in each.binds and _always_writes(each)
+        ]
+
+        def sees(reader: Statement) -> bool:
+            if reader.scope is not writer.scope:
+                return self._home(name, reader) is self._home(name, writer)
+            if reader.order <= writer.order:
+                return not set(reader.loops).isdisjoint(writer.loops) and (
+                    writer in self.origins(name, reader)
+                )
+            return not any(each.runs_before(reader) for each in rebinds)
+
+        return [each for each in self.reads[name] if sees(self.owner[each])]
+
+    def disturbers(self, node: ast.AST, start: Statement, end: Statement) -> set[Statement]:
+        """What may make an expression that is read at `start` differ at the later `end`."""
+        loops = [each for each in end.loops if each not in start.ancestry]
+        return {
+            each
+            for name in {each.id for each in names_in(node)}
+            for each in self.writes[name]
+            if not _is_import(each)
+            and self._home(name, each) in (self._home(name, start), self._home(name, end))
+            and (
+                start.order <= each.order < end.order
+                or any(loop in each.ancestry for loop in loops)
+                or each.scope is not start.scope
+                and each.order > start.order
+                or end.scope is not start.scope
+                and each.order >= start.order
+            )
+        }
 
     def value(self, node: ast.expr) -> ast.expr:
         """What a name was assigned, if that is certain. Anything else stands for itself."""
         origin = self.origin(node) if isinstance(node, ast.Name) else None
-        match origin and origin.node:
-            case ast.Assign([ast.Name(name)], value) if name == ast.unparse(node):
-                return value
-        return node
+        is_bound = origin and ast.unparse(node) in origin.binds
+        return (origin and is_bound and assigned_value(origin.node)) or node
 
     def library_name(self, node: ast.expr) -> tuple[str, str]:
         """The package and own name of something imported, or two empty strings."""
@@ -155,14 +196,59 @@ class Program:
         """What the library tables say of a call."""
         return knowledge.role(*self.library_name(node.func)) if isinstance(node, ast.Call) else None
 
-    def _borrowers(self, name: str) -> list[Statement]:
-        """The writes by functions to a name that is not their own. They may run at any time."""
-        return [each for each in self.writes[name] if each.scope and not _owns(each.scope, name)]
+    def maker(self, node: ast.expr) -> ast.Call | None:
+        """The call that made an object, whatever it was fitted on since."""
+        while True:
+            if isinstance(node, ast.Name):
+                binder = self.binder(node)
+                if not binder or not (value := assigned_value(binder.node)):
+                    return None
+                node = value
+            elif isinstance(node, ast.Call) and method_name(node) in ("fit", "set_output"):
+                node = receiver(node)
+            else:
+                return node if isinstance(node, ast.Call) else None
+
+    def binder(self, name: ast.Name) -> Statement | None:
+        """The one earlier statement that bound a name, whatever changed its object since."""
+        at = self.owner[name]
+        binders = [each for each in self.binders(name.id, at) if each.order < at.order]
+        return binders[0] if len(binders) == 1 else None
+
+    def binders(self, name: str, at: Statement) -> set[Statement]:
+        """The statements that may have been the last to bind a name. A parameter's is its `def`."""
+        return self._latest(name, at, [each for each in self.writes[name] if name in each.binds])
+
+    def _home(self, name: str, at: Statement) -> Statement | None:
+        """The function that a name belongs to there, or None for a global."""
+        scope = at.scope
+        while scope and name not in scope.locals:
+            scope = scope.scope
+        return scope
+
+    def _latest(self, name: str, at: Statement, writes: list[Statement]) -> set[Statement]:
+        home = self._home(name, at)
+        writes = [each for each in writes if self._home(name, each) is home]
+        if home is not at.scope:
+            return set(writes)
+        sure = [each for each in writes if each.runs_before(at) and _always_writes(each)]
+        since = sure[-1] if sure else None
+        loops = [each for each in at.loops if not since or each not in since.ancestry[1:]]
+        found = {
+            each
+            for each in writes
+            if (since.order if since else 0) <= each.order < at.order
+            or any(loop in each.ancestry for loop in loops)
+            # A function that writes to another scope's name may run at any time.
+            or each.scope is not home
+        }
+        return found | {home} if home and not since and name in _parameters(home) else found
 
     def _add_cell(self, cell: Cell) -> None:
         tree = None if cell.folded_row else try_python_tree(cell.code)
         if tree is None:
-            self.hidden_words.update(_WORD.findall(cell.text))
+            self.hidden_words.update(_WORD.findall(cell.code))
+            self._unread.append(cell)
             return
         if cell.code != cell.text:
             magics = " ".join(set(cell.text.split("\n")) - set(cell.code.split("\n")))
@@ -182,28 +268,52 @@ class Program:
             statement.inner = self.statements[statement.order + 1 :]
 
     def _index(self, statement: Statement) -> None:
-        nodes = list(own_nodes(statement.node, self.parent))
+        nodes = statement.nodes = own_nodes(statement.node, self.parent)
         self.owner.update(dict.fromkeys(nodes, statement))
-        statement.binds = frozenset(bound_names(nodes, self.parent))
-        statement.changes = frozenset(changed_names(nodes)) - self.imports.keys()
-        for name in statement.binds | statement.changes:
-            self.writes[name].append(statement)
+        binds, changes = set[str](), set[str]()
         for node in nodes:
-            match node:
-                case ast.Name(name, ast.Load() | ast.Del()):
-                    self.reads[name].append(node)
-                case ast.AugAssign(ast.Name(name) as target):
-                    self.reads[name].append(target)
-                case ast.Import(aliases):
-                    for each in aliases:
-                        package = each.name.partition(".")[0]
-                        self.imports[each.asname or package] = each.name if each.asname else package
-                case ast.ImportFrom(module, aliases, 0):
-                    for each in aliases:
-                        self.imports[each.asname or each.name] = f"{module}.{each.name}"
+            if isinstance(node, ast.Name):
+                if not isinstance(node.ctx, ast.Store) or node is _augmented(statement):
+                    self.reads[node.id].append(node)
+                if not isinstance(node.ctx, ast.Load) and not self._is_item_variable(node):
+                    binds.add(node.id)
+            elif not isinstance(node, ast.Constant):
+                if isinstance(node, ast.Call):
+                    self.calls.append(node)
+                    statement.calls.append(node)
+                changes.update(changed_names(node))
+        binds.update(self._declare(statement.node))
+        statement.binds, statement.changes = binds, changes - self.imports.keys()
+        for name in binds | statement.changes:
+            self.writes[name].append(statement)
+
+    def _is_item_variable(self, name: ast.Name) -> bool:
+        holder = self.parent[name]
+        while isinstance(holder, ast.Tuple | ast.List | ast.Starred):
+            holder = self.parent[holder]
+        return isinstance(holder, ast.comprehension)
+
+    def _declare(self, node: ast.stmt) -> Iterable[str]:
+        """The names that a definition or an import binds."""
+        imported = {}
+        if isinstance(node, ast.Import):
+            for each in node.names:
+                package = each.name.partition(".")[0]
+                imported[each.asname or package] = each.name if each.asname else package
+        elif isinstance(node, ast.ImportFrom):
+            module = "." * node.level + (node.module or "")
+            imported = {each.asname or each.name: f"{module}.{each.name}" for each in node.names}
+        self.imports |= imported
+        return [node.name] if isinstance(node, _SCOPES) else imported
+
+
+def _augmented(statement: Statement) -> ast.expr | None:
+    return statement.node.target if isinstance(statement.node, ast.AugAssign) else None
 
 
 def _bodies(node: ast.stmt) -> Iterator[list[ast.stmt]]:
+    if not hasattr(node, "body") and not isinstance(node, ast.Match):
+        return
     clauses = [*getattr(node, "handlers", ()), *getattr(node, "cases", ())]
     yield getattr(node, "body", [])
     yield from (clause.body for clause in clauses)
@@ -219,24 +329,12 @@ def _parameters(scope: Statement) -> set[str]:
     return {each.arg for each in ast.iter_child_nodes(arguments) if isinstance(each, ast.arg)}
 
 
-def _owns(scope: Statement, name: str) -> bool:
-    inner = [each for each in scope.inner if each.scope is scope]
-    declared = (each.node for each in inner if isinstance(each.node, ast.Global | ast.Nonlocal))
-    if any(name in each.names for each in declared):
-        return False
-    return name in _parameters(scope) or any(name in each.binds for each in inner)
-
-
 def _is_import(statement: Statement) -> bool:
     return isinstance(statement.node, ast.Import | ast.ImportFrom)
 
 
-def _end(node: ast.stmt | ast.expr) -> int:
-    return node.end_lineno or node.lineno
-
-
 def _lies_at(node: ast.expr, cell: Cell, span: Span) -> bool:
-    if (node.lineno, node.end_lineno) != (span.row, span.end_row):
+    if (cell.number, node.lineno, node.end_lineno) != (span.cell, span.row, span.end_row):
         return False
     lines = cell.code.split("\n")
     start, end = lines[span.row - 1][: span.column - 1], lines[span.end_row - 1]

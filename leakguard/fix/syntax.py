@@ -1,11 +1,17 @@
 """Small questions about Python's syntax trees."""
 
 import ast
-from collections.abc import Iterable, Iterator, Mapping
 
-FITS = frozenset({"fit", "fit_transform", "fit_predict", "fit_resample", "fit_sample"})
+UNKNOWN_FORM = "no rewrite is known for this form"
+NOT_MOVABLE = (
+    "its result does not go straight to `train_test_split`, a cross-validation or a search"
+)
+RESAMPLES = frozenset({"fit_resample", "fit_sample"})
+FITS = RESAMPLES | {"fit", "fit_transform", "fit_predict", "fit_on_texts", "partial_fit"}
+_LEAVES = (ast.Name, ast.Constant)
+_NOT_OWN = (ast.stmt, ast.expr_context, ast.operator, ast.cmpop)
 _CHANGING = FITS | {
-    "add", "append", "clear", "extend", "insert", "partial_fit", "pop", "remove", "resize",
+    "add", "append", "clear", "extend", "insert", "pop", "remove", "resize",
     "reverse", "set_output", "set_params", "setdefault", "sort", "update",
 }  # fmt: skip
 
@@ -14,51 +20,40 @@ class RefusedError(Exception):
     """A leak that is left alone. The message says why."""
 
 
-def own_nodes(
-    statement: ast.stmt, parents: dict[ast.AST, ast.AST] | None = None
-) -> Iterator[ast.AST]:
+def own_nodes(statement: ast.stmt, parents: dict[ast.AST, ast.AST]) -> list[ast.AST]:
     """A statement's nodes, without those of the statements in it. Fills in `parents`."""
     nodes: list[ast.AST] = [statement]
     for node in nodes:
-        yield node
-        for child in ast.iter_child_nodes(node):
-            if not isinstance(child, ast.stmt | ast.expr_context):
-                nodes.append(child)
-                if parents is not None:
+        if type(node) in _LEAVES:
+            continue
+        for field in node._fields:
+            value = getattr(node, field, None)
+            for child in value if isinstance(value, list) else (value,):
+                if isinstance(child, ast.AST) and not isinstance(child, _NOT_OWN):
+                    nodes.append(child)
                     parents[child] = node
+    return nodes
 
 
-def bound_names(nodes: Iterable[ast.AST], parents: Mapping[ast.AST, ast.AST]) -> Iterator[str]:
-    for node in nodes:
-        match node:
-            case ast.Name(name, ast.Store() | ast.Del()):
-                holder = parents[node]
-                while isinstance(holder, ast.Tuple | ast.List | ast.Starred):
-                    holder = parents[holder]
-                if not isinstance(holder, ast.comprehension):
-                    yield name
-            case ast.alias(name, alias):
-                yield alias or name.partition(".")[0]
-            case ast.FunctionDef(name) | ast.AsyncFunctionDef(name) | ast.ClassDef(name):
-                yield name
-            case ast.ExceptHandler(name=str(name)) | ast.MatchAs(name=str(name)):
-                yield name
+def changed_names(node: ast.AST) -> list[str]:
+    """The names whose objects a node changes in place."""
+    changed: list[ast.expr] = []
+    if isinstance(node, ast.Subscript | ast.Attribute):
+        changed = [] if isinstance(node.ctx, ast.Load) else [node]
+    elif isinstance(node, ast.Call):
+        if method_name(node) in _CHANGING or (node.keywords and is_in_place(node)):
+            changed = [node.func]
+    elif isinstance(node, ast.Expr) and called_name(node.value) == "shuffle":
+        changed = getattr(node.value, "args", [])
+    return [root.id for each in changed if (root := root_name(each))]
 
 
-def changed_names(nodes: Iterable[ast.AST]) -> Iterator[str]:
-    """The names whose objects are changed in place."""
-    for node in nodes:
-        changed: list[ast.expr] = []
-        match node:
-            case ast.Subscript(ctx=ast.Store() | ast.Del()) | ast.Attribute(ctx=ast.Store()):
-                changed = [node]
-            case ast.Expr(ast.Call(ast.Name("shuffle") | ast.Attribute(attr="shuffle"), arguments)):
-                changed = arguments
-            case ast.Call(ast.Attribute(receiver, method)) if (
-                method in _CHANGING or is_in_place(node)
-            ):
-                changed = [receiver]
-        yield from (root.id for each in changed if (root := root_name(each)))
+def assigned_value(node: ast.stmt) -> ast.expr | None:
+    """The value, if a statement assigns to one plain name."""
+    match node:
+        case ast.Assign([ast.Name()], value) | ast.AnnAssign(ast.Name(), _, value):
+            return value
+    return None
 
 
 def is_in_place(call: ast.Call) -> bool:
@@ -92,6 +87,20 @@ def is_unpacked(call: ast.Call) -> bool:
 
 def method_name(node: ast.AST | None) -> str:
     return getattr(node.func, "attr", "") if isinstance(node, ast.Call) else ""
+
+
+def called_name(node: ast.AST | None) -> str:
+    """The last word of what is called, be it a function or a method."""
+    return getattr(node.func, "id", "") or method_name(node) if isinstance(node, ast.Call) else ""
+
+
+def receiver(call: ast.Call) -> ast.expr:
+    """What a method is called on."""
+    return call.func.value if isinstance(call.func, ast.Attribute) else call.func
+
+
+def is_constant(node: ast.AST | None, *values: object) -> bool:
+    return isinstance(node, ast.Constant) and node.value in values
 
 
 def names_in(node: ast.AST, name: str | None = None) -> list[ast.Name]:

@@ -2,72 +2,191 @@
 
 import ast
 import re
+from collections.abc import Collection, Iterator
+from enum import Enum
 
 from leakguard.fix.program import Program, Statement
-from leakguard.fix.syntax import method_name, own_nodes
+from leakguard.fix.syntax import (
+    FITS,
+    assigned_value,
+    called_name,
+    method_name,
+    receiver,
+    root_name,
+)
+from leakguard.fix.tables import Columns, columns_used
 
 _SHOWING_PACKAGES = frozenset({
     "IPython", "collections", "logging", "matplotlib", "missingno", "numpy", "pandas", "plotly",
     "pprint", "pylab", "scipy", "seaborn",
 })  # fmt: skip
+_HARMLESS_PACKAGES = _SHOWING_PACKAGES | {
+    "bokeh", "copy", "gc", "keras", "math", "sklearn", "statsmodels", "tensorflow", "tqdm",
+    "wordcloud",
+}  # fmt: skip
 _SHOWING_BUILTINS = frozenset({
     "abs", "dict", "display", "float", "format", "int", "len", "list", "max", "min", "print",
     "range", "round", "set", "sorted", "str", "sum", "type", "zip",
 })  # fmt: skip
-_SAVING = re.compile(r"to_(?!frame|numpy|list|dict|string|datetime|numeric|categorical)|.*(?:save(?!fig)|dump|write|tofile)")
-_MODELLING = re.compile(r"predict|score|evaluate|transform|train|decision_function")
-_METADATA = ("shape", "columns", "index", "dtypes", "dtype", "ndim", "size")
+_SAVING = re.compile(
+    r"to_(?:csv|excel|feather|hdf|json|parquet|pickle|sql)$|.*(?:save(?!fig)|dump|write|tofile)"
+)
+_SCORING = re.compile(r"score$|evaluate|split$|DMatrix|Dataset$|Pool$")
+_PREDICTING = re.compile(r"predict|decision_function")
+_METADATA = ("shape", "columns", "dtypes", "dtype", "ndim", "size", "index")
+_PREPARING_ROLES = ("transformer", "label-transformer", "encoder", "row-wise")
+_RENAMING = ("DataFrame", "agg", "assign", "eval", "merge", "rename", "get_dummies")
+
+
+class Effect(Enum):
+    """What becomes of a value, beyond being shown or passed on."""
+
+    SAVES = "saves"
+    TRAINS = "trains on"
+    SCORES = "splits or scores"
+    PREDICTS = "predicts from"
+    ESCAPES = "hands on"
 
 
 def is_display(program: Program, statement: Statement) -> bool:
     """Whether a statement only prints or plots, so that nothing later depends on it."""
     if not isinstance(statement.node, ast.Expr) or statement.binds or statement.changes:
         return False
-    nodes = list(own_nodes(statement.node))
-    if any(isinstance(each, ast.Yield | ast.YieldFrom | ast.Await) for each in nodes):
+    if any(isinstance(each, ast.Yield | ast.YieldFrom | ast.Await) for each in statement.nodes):
         return False
-    return all(_only_shows(program, each) for each in nodes if isinstance(each, ast.Call))
+    return all(_only_shows(program, each) for each in statement.calls)
 
 
-def is_metadata(program: Program, use: ast.Name) -> bool:
+def is_metadata(program: Program, use: ast.expr) -> bool:
     """Whether only a table's size or labels are read."""
-    match program.parent[use]:
+    holder = program.parent[use]
+    match holder:
+        case ast.Attribute(_, "select_dtypes" | "drop"):
+            call = program.parent[holder]
+            return isinstance(call, ast.Call) and is_metadata(program, call)
         case ast.Attribute(_, attribute, ast.Load()):
             return attribute in _METADATA
-        case ast.Call(ast.Name("len")):
-            return True
-    return False
+    return called_name(holder) == "len" or isinstance(holder, ast.Delete)
 
 
-def saves(statement: Statement) -> bool:
-    calls = (each for each in own_nodes(statement.node) if isinstance(each, ast.Call))
-    return any(_SAVING.match(method_name(each) or getattr(each.func, "id", "")) for each in calls)
+def enclosing(program: Program, node: ast.AST) -> Iterator[ast.AST]:
+    """Each node around this one, out to its statement."""
+    while node in program.parent:
+        node = program.parent[node]
+        yield node
 
 
-def is_shared(program: Program, name: str, statement: Statement) -> bool:
-    """Whether a change to a name's object could be seen under another name, or by a caller."""
-    bindings = [each for each in program.writes[name] if name in each.binds]
-    bindings = [each for each in bindings if each.scope is statement.scope]
-    if not any(each.runs_before(statement) for each in bindings):
-        return True
-    latest = [each for each in bindings if each.runs_before(statement)][-1]
-    if isinstance(getattr(latest.node, "value", None), ast.Name | ast.Attribute):
-        return True
-    holders = (ast.Assign, ast.List, ast.Tuple, ast.Dict)
-    return any(
-        isinstance(program.parent[use], holders)
-        for use in program.reads[name]
-        if latest.order < program.owner[use].order < statement.order
-        and not is_display(program, program.owner[use])
-    )
+def aliases(program: Program, name: str) -> set[str]:
+    """The other names through which the same object may be reached."""
+    found, waiting = {name}, [name]
+    while waiting:
+        current = waiting.pop()
+        places = [program.owner[use] for use in program.reads[current]] + program.writes[current]
+        for statement in places:
+            node = statement.node
+            value = node.iter if isinstance(node, ast.For) else assigned_value(node)
+            items = getattr(value, "elts", [value])
+            shared = {each.id for each in items if isinstance(each, ast.Name)}
+            if current in shared:
+                new = statement.binds - found
+            else:
+                new = shared - found if current in statement.binds and value in items else set()
+            found |= new
+            waiting += new
+    return found - {name}
+
+
+def reach(
+    program: Program, start: Statement, stops: Collection[ast.AST] = ()
+) -> Iterator[ast.Name]:
+    """Every read that may see something else if a statement's result changes."""
+    waiting, seen = list(_outputs(program, start, None)), set[object]()
+    while waiting:
+        name, writer, columns = item = waiting.pop()
+        if item in seen:
+            continue
+        seen.add(item)
+        for use in program.readers(name, writer):
+            used = columns_used(program, use)
+            if is_metadata(program, use) or (columns and used and columns.isdisjoint(used)):
+                continue
+            yield use
+            around = [use, *enclosing(program, use)]
+            is_spent = any(each in stops or _PREDICTING.match(method_name(each)) for each in around)
+            if not is_spent and not _fills_another(program, use):
+                waiting += _outputs(program, program.owner[use], columns)
+
+
+def effect_of(program: Program, use: ast.expr) -> Effect | None:
+    for node in enclosing(program, use):
+        if isinstance(node, ast.Return | ast.Yield):
+            return Effect.ESCAPES
+        if isinstance(node, ast.Call) and (effect := _call_effect(program, node, set())):
+            return effect
+    return None
+
+
+def _outputs(
+    program: Program, statement: Statement, columns: Columns
+) -> Iterator[tuple[str, Statement, Columns]]:
+    """Each name that takes a statement's result, with the columns that do."""
+    renames = any(called_name(each) in _RENAMING for each in statement.calls)
+    for name in statement.binds:
+        yield name, statement, None if renames else columns
+    fitted = {root_name(each.func) for each in statement.calls if method_name(each) in FITS}
+    for name in statement.changes - {each.id for each in fitted if each}:
+        node = statement.node
+        target = getattr(node, "targets", [getattr(node, "target", None)])[0]
+        changed = target or getattr(getattr(node, "value", None), "func", None)
+        root = root_name(changed) if changed else None
+        written = columns_used(program, root) if root and root.id == name else None
+        for each in (name, *aliases(program, name)):
+            yield each, statement, written or (None if target or renames else columns)
+
+
+def _fills_another(program: Program, use: ast.Name) -> bool:
+    """Whether new rows are filled from this table, so that they follow the model's own rows."""
+    fills = (each for each in enclosing(program, use) if method_name(each) == "fillna")
+    roots = (root_name(each.func) for each in fills if isinstance(each, ast.Call))
+    return any(root and root.id != use.id for root in roots)
+
+
+def _call_effect(program: Program, call: ast.Call, seen: set[Statement]) -> Effect | None:
+    name, role = called_name(call), program.role(call)
+    package = program.library_name(call.func)[0]
+    if _SAVING.match(name):
+        return Effect.SAVES
+    if role in ("split", "cross-validation", "curve") or _SCORING.match(name):
+        return None if getattr(receiver(call), "attr", "") == "str" else Effect.SCORES
+    if _PREDICTING.match(name):
+        return Effect.PREDICTS
+    if name in FITS or name in ("train", "cv"):
+        maker = program.maker(receiver(call))
+        prepares = maker and program.role(maker) in _PREPARING_ROLES
+        is_model = "KMeans" in called_name(maker) or not (prepares or name == "fit_transform")
+        return Effect.TRAINS if is_model else None
+    if package:
+        return None if package in _HARMLESS_PACKAGES or role else Effect.ESCAPES
+    return _function_effect(program, name, seen)
+
+
+def _function_effect(program: Program, name: str, seen: set[Statement]) -> Effect | None:
+    """Anything that the user's own function does may be done to its arguments."""
+    for definition in set(program.writes.get(name, ())) - seen:
+        seen.add(definition)
+        calls = (call for each in definition.inner for call in each.calls)
+        effects = {_call_effect(program, each, seen) for each in calls} - {Effect.ESCAPES}
+        if effect := next((each for each in Effect if each in effects), None):
+            return Effect.SCORES if Effect.SCORES in effects else effect
+    return None
 
 
 def _only_shows(program: Program, call: ast.Call) -> bool:
-    package, name = program.library_name(call.func)
-    if _SAVING.match(name or method_name(call)):
+    package, _ = program.library_name(call.func)
+    if _call_effect(program, call, set()):
         return False
     if package:
         return package in _SHOWING_PACKAGES
     if isinstance(call.func, ast.Name):
         return call.func.id in _SHOWING_BUILTINS and not program.writes[call.func.id]
-    return not _MODELLING.match(method_name(call))
+    return "transform" not in method_name(call)

@@ -93,9 +93,9 @@ class Runner:
         return asked
 
 
-def file_findings(path: Path) -> tuple[Finding, ...]:
+def file_findings(path: Path, content: bytes | None = None) -> tuple[Finding, ...]:
     """All findings of one file in its project, notes and ignored ones included. Writes nothing."""
-    return examine(replace(Runner().task(path), may_evaluate=True)).findings
+    return examine(replace(Runner().task(path), may_evaluate=True, content=content)).findings
 
 
 def one_per_cause(findings: Iterable[Finding]) -> list[Finding]:

@@ -1,0 +1,57 @@
+"""Runs a file before and after its fix, as `audit` does, and says whether the fix holds."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from leakguard.api.auditing import audit
+from leakguard.api.fixing import Fix
+from leakguard.audits import Audit, Evaluation
+
+
+@dataclass(frozen=True)
+class Verification:
+    """`problem` says why the fix is not confirmed."""
+
+    before: Audit
+    after: Audit
+    problem: str | None
+
+    def pairs(self) -> Iterator[tuple[Evaluation | None, Evaluation]]:
+        """Each score of the fixed code, with the same metric's score in the same turn before."""
+        earlier = list(self.before.evaluations)
+        for after in self.after.evaluations:
+            before = next((each for each in earlier if each.metric == after.metric), None)
+            earlier = [each for each in earlier if each is not before]
+            yield before, after
+
+
+def verify(fix: Fix, **options: Any) -> Verification:
+    """The options are those of `audit`. The user's files stay as they are."""
+    before = audit(fix.path, repeats=1, **options)
+    after = audit(fix.path, repeats=1, content=fix.repair.content, **options)
+    if before.interrupted and not before.errors or after.interrupted and not after.errors:
+        raise KeyboardInterrupt
+    return Verification(before, after, _problem(fix, before, after))
+
+
+def leaks_of(evaluation: Evaluation) -> list[str]:
+    """The codes of the leaks that the run found behind a score."""
+    return sorted({each.code for each in evaluation.causes if each.severity != "note"})
+
+
+def _problem(fix: Fix, before: Audit, after: Audit) -> str | None:
+    old, new = (Counter(each.message for each in run.errors) for run in (before, after))
+    for message in new - old:
+        return f"the fixed code fails: {message}"
+    if not after.evaluations:
+        return "no score was reached" + "".join(f": {each.message}" for each in after.errors[:1])
+    measured = [each for each in after.evaluations if each.status == "measured"]
+    if not measured:
+        return f"no score could be measured: {after.evaluations[0].reason}"
+    if broken := [each for each in after.evaluations if each.sealed is False]:
+        return f"the fixed code is not sealed: {broken[0].reason}"
+    expected = {each.code for each in fix.repair.left}
+    remaining = {code for each in measured for code in leaks_of(each)} - expected
+    return f"the run still finds {', '.join(sorted(remaining))}" if remaining else None

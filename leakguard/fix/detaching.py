@@ -1,0 +1,214 @@
+"""Takes steps out of a table's way to its scorings, and leaves all other code its values.
+
+A step that other code depends on stays where it is, and the scorings get its input instead.
+"""
+
+import ast
+import re
+from collections.abc import Iterator
+
+from leakguard.fix.chains import Chain
+from leakguard.fix.draft import Draft
+from leakguard.fix.program import Statement
+from leakguard.fix.scorings import HoldOut
+from leakguard.fix.steps import Step
+from leakguard.fix.syntax import RefusedError, keyword, names_in, same
+from leakguard.fix.uses import Effect, effect_of, is_display, reach
+
+_PLAIN_NAME = re.compile(r"[XxYy]\d?|features|data|inputs")
+_SHORT = 30
+
+
+class Detachment:
+    """`moved` has the lines that must now come before each removed step: comments, its maker."""
+
+    def __init__(self, draft: Draft, chains: list[Chain]) -> None:
+        self.draft, self.program, self.chains = draft, draft.program, chains
+        steps = {step for chain in chains for step in chain.steps}
+        self.steps = sorted(steps, key=lambda step: step.statement.order)
+        self.kept: set[Step] = set()
+        self.moved: dict[Step, list[str]] = {}
+        self._inputs: dict[ast.expr, str] = {}
+        self._rewritten: set[Step] = set()
+        self._handled = {node for chain in chains for node in _given(chain)}
+        self._calls = {chain.scoring.call for chain in chains}
+
+    def run(self) -> None:
+        for step in reversed(self.steps):
+            if step.target and self._is_needed(step):
+                self.kept.add(step)
+                self.draft.is_untidy = True
+            elif step.target:
+                self._handled.update(step.mentions, *(ast.walk(each) for each in _inputs(step)))
+        for chain in self.chains:
+            self._check_intact(chain)
+            self._feed(chain)
+        for step in self.steps:
+            if step.target and step not in self.kept:
+                self._remove(step)
+
+    def _chains_of(self, step: Step) -> list[Chain]:
+        return [chain for chain in self.chains if step in chain.steps]
+
+    def _splits_of(self, step: Step) -> list[Statement]:
+        scorings = (chain.scoring for chain in self._chains_of(step))
+        return [each.statement for each in scorings if isinstance(each, HoldOut)]
+
+    def _is_needed(self, step: Step) -> bool:
+        program = self.program
+        readers = [each for each in self._readers(step) if each not in self._handled]
+        if step.columns:
+            shown = [each for each in readers if is_display(program, program.owner[each])]
+            readers = [each for each in readers if each not in shown]
+            self.draft.is_untidy |= bool(shown)
+        if not self._needs_fitting(step, bool(readers)) and not readers:
+            return False
+        if any(step in chain.early for chain in self.chains):
+            place = program.owner[readers[0]].place if readers else "later code"
+            raise RefusedError(f"{place} uses what this step computes")
+        for use in reach(program, step.statement, self._calls):
+            effect = None if use in self._handled else effect_of(program, use)
+            if effect is Effect.SCORES or (effect is Effect.PREDICTS and self._splits_of(step)):
+                raise RefusedError(f"{program.owner[use].place} also {effect.value} `{use.id}`")
+        return True
+
+    def _readers(self, step: Step) -> Iterator[ast.Name]:
+        program = self.program
+        if step.is_in_place:
+            later = [each for each in self.steps if each is not step and not each.is_in_place]
+            stops = {*self._calls, *(each.value for each in later)}
+            carriers = {each for chain in self.chains for each in chain.carriers}
+            yield from (x for x in reach(program, step.statement, stops) if x not in carriers)
+            return
+        for name in filter(None, (step.target, step.new_labels)):
+            is_alike = same(name, step.source) and _keeps_shape(step)
+            for use in program.readers(name.id, step.statement):
+                if not (is_alike and getattr(program.parent[use], "attr", "") == "shape"):
+                    yield use
+
+    def _needs_fitting(self, step: Step, is_read: bool) -> bool:
+        """Whether other code relies on the estimator's being fitted at this place."""
+        program, splits = self.program, self._splits_of(step)
+        own = {node for x in self.steps for each in x.statements for node in each.nodes}
+        names = step.fitting.binds if step.fitting else set()
+        if step.fit and isinstance(step.fit.estimator, ast.Name):
+            names = names | {step.fit.estimator.id}
+        elif step.fit and isinstance(step.fit.estimator, ast.Attribute):
+            raise RefusedError(f"other code may use `{ast.unparse(step.fit.estimator)}`")
+        uses = [x for name in names for x in program.readers(name, step.statements[0])]
+        users = [program.owner[each] for each in uses if each not in own]
+        if not splits:
+            return bool(users)
+        is_early = any(each.order < splits[0].order for each in users)
+        is_ambiguous = is_read or is_early or len(splits) > 1
+        for each in users:
+            if is_ambiguous and not is_display(program, each):
+                raise RefusedError(f"{each.place} relies on its being fitted on all rows")
+        return is_early
+
+    def _check_intact(self, chain: Chain) -> None:
+        """A step's other names must mean the same at the scoring."""
+        gone = {each for x in self.steps if x not in self.kept for each in x.statements}
+        for step in chain.steps:
+            own = {node for each in [*step.mentions, *_inputs(step)] for node in ast.walk(each)}
+            roots = [step.value, *filter(None, [step.columns, step.fit and step.fit.estimator])]
+            for name in (each for root in roots for each in names_in(root) if each not in own):
+                found = self.program.disturbers(name, step.statement, chain.scoring.statement)
+                refits = {
+                    each for x in self.steps for each in x.statements if name.id in each.changes
+                }
+                for each in found - gone - refits:
+                    raise RefusedError(f"`{name.id}` changes at {each.place}")
+
+    def _feed(self, chain: Chain) -> None:
+        """Give the scoring the table, and the labels, as they were before the steps."""
+        if first := chain.first:
+            self._swap(chain.table, self._input(first, first.source, first.target))
+        sampler = next((each for each in chain.steps if each.new_labels), None)
+        if sampler and sampler.fit and sampler.fit.labels:
+            labels = self._input(sampler, sampler.fit.labels, sampler.new_labels)
+            for each in _labels(chain):
+                self._swap(each, labels)
+
+    def _swap(self, node: ast.expr, text: str) -> None:
+        if self.draft.text(node) != text:
+            self.draft.replace(node, text)
+
+    def _input(self, step: Step, source: ast.expr, target: ast.Name | None) -> str:
+        if source not in self._inputs:
+            self._inputs[source] = self._preserve(step, source, target)
+        return self._inputs[source]
+
+    def _preserve(self, step: Step, source: ast.expr, target: ast.Name | None) -> str:
+        draft, text = self.draft, self.draft.text(source)
+        if not target:
+            return text
+        gone = {x.statement for x in self.steps if x not in self.kept}
+        ends = [chain.scoring.statement for chain in self._chains_of(step)]
+        found = {x for end in ends for x in self.program.disturbers(source, step.statement, end)}
+        if not found - gone and (isinstance(source, ast.Name) or len(text) <= _SHORT):
+            return text
+        is_plain = _PLAIN_NAME.fullmatch(target.id) and not step.new_labels
+        if is_plain and step not in self.kept and not step.is_in_place:
+            self._rewritten.add(step)
+            draft.replace(step.value, text)
+            return target.id
+        stem = source.id if isinstance(source, ast.Name) else target.id.partition("_")[0]
+        name = draft.fresh(f"{stem}_raw")
+        is_changed = any(each.changes & {x.id for x in names_in(source)} for each in found - gone)
+        copy = f"{draft.operand(source)}.copy()" if is_changed else text
+        draft.insert_before(step.statements[0], f"{name} = {copy}")
+        return name
+
+    def _remove(self, step: Step) -> None:
+        draft = self.draft
+        gone = [
+            x for x in step.statements if x is not step.statement or step not in self._rewritten
+        ]
+        lines = []
+        if step.fitting and step.fit and step.fitting.binds - {step.fit.unfitted(draft)}:
+            draft.replace(step.fit.call, step.fit.unfitted(draft))
+            gone.remove(step.fitting)
+        if gone and (maker := self._maker_beside(step, gone[0])):
+            gone.insert(0, maker)
+            lines.append(draft.text(maker.node) + draft.trailing(maker))
+        ends_paragraph = bool(gone) and draft.ends_paragraph(gone[-1])
+        comments = []
+        for each in gone:
+            takes_comments = ends_paragraph or each is not gone[0]
+            comments += draft.comments(each) * takes_comments
+            comments += [draft.trailing(each).strip()] * (each in step.statements)
+            draft.remove(each, takes_comments)
+        self.moved[step] = [*filter(None, comments), *lines]
+
+    def _maker_beside(self, step: Step, first: Statement) -> Statement | None:
+        """The line just above that makes the estimator, if it can go along to the one split."""
+        program, maker = self.program, step.fit and step.fit.maker
+        if not maker or len(self._chains_of(step)) > 1 or not self._splits_of(step):
+            return None
+        above = program.owner[maker]
+        is_beside = above.order == first.order - 1 and above.cell is first.cell
+        is_alone = len(above.calls) == 1 and above.block is first.block
+        is_same = not program.disturbers(maker, above, self._splits_of(step)[0])
+        sharers = [x for x in self.steps if x.fit and x.fit.maker is maker]
+        return above if is_beside and is_alone and is_same and len(sharers) == 1 else None
+
+
+def _labels(chain: Chain) -> list[ast.expr]:
+    """The labels, in each of the scoring's arguments that gives them."""
+    given = (chain.labels, keyword(chain.scoring.call, "stratify"))
+    return [each for each in given if each and same(each, chain.labels)]
+
+
+def _given(chain: Chain) -> Iterator[ast.AST]:
+    yield from ast.walk(chain.table)
+    if any(each.new_labels for each in chain.steps):
+        yield from _labels(chain)
+
+
+def _inputs(step: Step) -> list[ast.expr]:
+    return [each for each in (step.fit.table, step.fit.labels) if each] if step.fit else []
+
+
+def _keeps_shape(step: Step) -> bool:
+    return not step.fit or step.fit.nickname in ("scaler", "imputer")

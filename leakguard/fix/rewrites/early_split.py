@@ -1,0 +1,147 @@
+"""Makes a hold-out split early, on row numbers, and uses those where the tables were split."""
+
+import ast
+import re
+
+from leakguard.fix.draft import Draft
+from leakguard.fix.imports import imported
+from leakguard.fix.program import Statement
+from leakguard.fix.scorings import HoldOut
+from leakguard.fix.syntax import RefusedError, assigned_value, called_name, names_in, root_name
+from leakguard.fix.tables import columns_named, columns_used, kind_of, rows_of
+
+_COMMENT = "# Set the test rows aside first, so that nothing is learnt from them."
+_NEW_COLUMNS = re.compile(r"get_dummies|rename|merge|concat|join|assign|DataFrame|\.columns =")
+
+
+def rows_text(draft: Draft, table: ast.expr, rows: str) -> str:
+    kind = kind_of(draft.program, table)
+    if not kind:
+        raise RefusedError(f"`{ast.unparse(table)}` may be a list, an array or a data frame")
+    return f"{draft.operand(table)}{'.iloc' * (kind == 'pandas')}[{rows}]"
+
+
+class EarlySplit:
+    """The same options and number of rows give the very rows that the tables' split gave."""
+
+    def __init__(self, draft: Draft, splits: list[HoldOut], first: Statement, table: ast.expr):
+        self.draft, self.program, self.splits, self.table = draft, draft.program, splits, table
+        self.split = splits[0]
+        shared = (x for x in first.ancestry if all(x.runs_before(y.statement) for y in splits))
+        if not (anchor := next(shared, None)):
+            raise RefusedError("the step and the split are on different branches")
+        self.anchor = anchor
+        self.train, self.test = draft.fresh("train_rows"), draft.fresh("test_rows")
+
+    def write(self) -> None:
+        draft, anchor = self.draft, self.anchor
+        self._check()
+        settings: list[str] = []
+        options = [self._option(each, settings) for each in self.split.call.keywords]
+        numbers = f"{imported(draft, 'numpy', anchor)}.arange({self._count()})"
+        function = imported(draft, "sklearn.model_selection.train_test_split", anchor)
+        call = draft.call_lines(f"{self.train}, {self.test} = {function}", [numbers, *options])
+        draft.insert_before(anchor, _COMMENT, *settings, *call, apart=True)
+        for split in self.splits:
+            lines = [self._parts(table, targets) for table, targets in split.parts.items()]
+            draft.replace(split.statement.node, f"\n{draft.indent(split.statement)}".join(lines))
+
+    def _check(self) -> None:
+        program, split = self.program, self.split
+        options = [sorted(map(ast.unparse, each.call.keywords)) for each in self.splits]
+        is_seeded = any(each.arg == "random_state" for each in split.call.keywords)
+        for other, own in zip(self.splits[1:], options[1:], strict=True):
+            words = (x for x in other.call.keywords if x.arg != "stratify")
+            is_same = not any(
+                program.disturbers(x, split.statement, other.statement) for x in words
+            )
+            if own != options[0] or not is_seeded or not is_same:
+                raise RefusedError(f"{other.statement.place} splits the same rows in another way")
+        if any(set(each.statement.loops) - set(self.anchor.loops) for each in self.splits):
+            raise RefusedError("the rows are split anew in a loop")
+        between = program.statements[self.anchor.order : split.statement.order]
+        if not is_seeded and any("seed" in called_name(x) for each in between for x in each.calls):
+            raise RefusedError("the split relies on a seed that is set after this step")
+        for each in self.splits:
+            targets = [ast.unparse(x) for pair in each.parts.values() for x in pair]
+            for position, table in enumerate(each.parts):
+                if any(name.id in targets[: 2 * position] for name in names_in(table)):
+                    raise RefusedError(f"{each.statement.place} overwrites what it splits")
+
+    def _parts(self, table: ast.expr, targets: tuple[ast.expr, ast.expr]) -> str:
+        names = ", ".join(map(self.draft.text, targets))
+        parts = (rows_text(self.draft, table, rows) for rows in (self.train, self.test))
+        return f"{names} = {', '.join(parts)}"
+
+    def _count(self) -> str:
+        program, divided = self.program, rows_of(self.program, self.split.call.args[0])
+        assert divided
+        if divided.limit:
+            if program.disturbers(divided.limit, self.anchor, program.owner[divided.limit]):
+                raise RefusedError("the number of labelled rows is not known at this step")
+            return self.draft.text(divided.limit)
+        for table in (*names_in(self.table), self.table):
+            is_there = not program.disturbers(table, self.anchor, program.owner[self.table])
+            is_there = is_there or isinstance(table, ast.Name)
+            if is_there and rows_of(program, table, self.anchor) == divided:
+                text = self.draft.operand(table)
+                return f"len({text})" if kind_of(program, table) == "pandas" else f"{text}.shape[0]"
+        raise RefusedError("the table is made in the same loop or branch as this step")
+
+    def _option(self, option: ast.keyword, settings: list[str]) -> str:
+        """An option of the split as it can be written earlier. A constant's line comes along."""
+        draft, program = self.draft, self.program
+        if option.arg == "stratify" and names_in(option.value):
+            return f"stratify={self._labels(option.value)}"
+        for each in program.disturbers(option, self.anchor, self.split.statement):
+            (name, *_) = each.binds | each.changes
+            is_only = program.writes[name] == [each] and each.block is self.anchor.block
+            if not is_only or not isinstance(assigned_value(each.node), ast.Constant):
+                raise RefusedError(f"`{option.arg}` is set after this step, at {each.place}")
+            settings.append(draft.text(each.node) + draft.trailing(each))
+            draft.remove(each)
+        return draft.text(option)
+
+    def _labels(self, node: ast.expr) -> str:
+        """The labels as they can be had before the steps."""
+        program = self.program
+        while program.disturbers(node, self.anchor, program.owner[node]):
+            if isinstance(node, ast.Name) and (value := program.value(node)) is not node:
+                node = value
+            elif getattr(node, "attr", "") == "values":
+                node = node.value  # type: ignore[attr-defined]
+            else:
+                return self._column(node)
+        return self.draft.text(node)
+
+    def _column(self, node: ast.expr) -> str:
+        """A label column of the very table that is learnt from, if it is as yet the same."""
+        program, table, root = self.program, root_name(self.table), root_name(node)
+        columns = columns_used(program, root) if root else None
+        is_column = root and program.parent[root] is node and columns
+        if root and table and is_column and kind_of(program, table) == "pandas":
+            rows = rows_of(program, root)
+            is_own = rows and rows == rows_of(program, root, self.anchor)
+            changes = program.disturbers(root, self.anchor, program.owner[node])
+            if is_own and not any(
+                self._may_alter(each, columns or frozenset()) for each in changes
+            ):
+                return self.draft.text(node)
+        raise RefusedError("the labels that the split is stratified by are made after this step")
+
+    def _may_alter(self, statement: Statement, columns: frozenset[str]) -> bool:
+        program, node = self.program, statement.node
+        targets = getattr(node, "targets", ())
+        keys = (each.slice for each in targets if isinstance(each, ast.Subscript))
+        written = [columns_named(program, each) for each in keys]
+        if written and all(written):
+            return any(columns & (each or frozenset()) for each in written)
+        words = {each.value for each in statement.nodes if isinstance(each, ast.Constant)}
+        is_new = _NEW_COLUMNS.search(ast.unparse(node)) and not self._is_named_above(columns)
+        return bool(is_new or words & columns)
+
+    def _is_named_above(self, columns: frozenset[str]) -> bool:
+        nodes = (x for each in self.program.statements[: self.anchor.order] for x in each.nodes)
+        return any(
+            getattr(x, "value", None) in columns for x in nodes if isinstance(x, ast.Constant)
+        )

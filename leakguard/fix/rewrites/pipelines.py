@@ -1,0 +1,153 @@
+"""Writes steps and a model as one pipeline, so that each fold fits them all afresh."""
+
+import ast
+import re
+
+from leakguard.fix.draft import LINE_LENGTH, Draft
+from leakguard.fix.imports import imported
+from leakguard.fix.learners import Statistic, parts_of
+from leakguard.fix.program import Statement
+from leakguard.fix.rewrites.grids import MODEL, Grids
+from leakguard.fix.scorings import Validation
+from leakguard.fix.steps import Step
+from leakguard.fix.syntax import RefusedError, called_name, is_constant, keyword, method_name
+from leakguard.fix.tables import columns_named, kind_of
+from leakguard.fix.uses import enclosing
+
+# Formulas in `x` and its statistics, with the class that computes the same.
+_EQUIVALENTS = {
+    "x.fillna(mean)": ("impute.SimpleImputer", "mean"),
+    "x.fillna(median)": ("impute.SimpleImputer", "median"),
+    "x.fillna(mode)": ("impute.SimpleImputer", "most_frequent"),
+    "(x - mean) / std": ("preprocessing.StandardScaler", None),
+    "(x - min) / (max - min)": ("preprocessing.MinMaxScaler", None),
+}
+_ROW_BOUND = ("fit_params", "params", "sample_weight", "return_estimator", "eval_set")
+_BY_NAME = {
+    "ColumnTransformer", "make_column_transformer", "cat_features", "categorical_feature",
+    "enable_categorical", "monotone_constraints",
+}  # fmt: skip
+_NESTED = (ast.Lambda, ast.ListComp, ast.DictComp, ast.SetComp, ast.GeneratorExp)
+
+
+class Pipelines:
+    def __init__(self, draft: Draft) -> None:
+        self.draft, self.program = draft, draft.program
+        self._grids = Grids(draft)
+        self._defined: set[str] = set()
+        self.rename_grids = self._grids.rename
+
+    def wrap(self, validation: Validation, steps: list[Step], comments: list[str]) -> None:
+        draft, user = self.draft, self.program.owner[validation.setup]
+        resamples = any(step.new_labels for step in steps)
+        self._check(validation, steps, resamples)
+        module = "imblearn.pipeline" if resamples else "sklearn.pipeline"
+        stages, model = self._stages(steps, user), draft.text(validation.model)
+        if validation.is_search:
+            self._grids.add(validation)
+            named = [*stages.items(), (MODEL, model)]
+            listed = ", ".join(f"({draft.quoted(name)}, {text})" for name, text in named)
+            text = f"{imported(draft, f'{module}.Pipeline', user)}([{listed}])"
+        else:
+            listed = ", ".join([*stages.values(), model])
+            text = f"{imported(draft, f'{module}.make_pipeline', user)}({listed})"
+        if comments:
+            draft.insert_before(user, *comments)
+        is_long = len(draft.line(validation.model)) + len(text) - len(model) > LINE_LENGTH
+        is_nested = any(isinstance(x, _NESTED) for x in enclosing(self.program, validation.model))
+        if (is_long or validation.is_search) and not is_nested and not user.inner:
+            name = draft.fresh("pipeline", "pipeline")
+            draft.insert_before(user, f"{name} = {text}")
+            text = name
+        draft.replace(validation.model, text)
+
+    def _check(self, validation: Validation, steps: list[Step], resamples: bool) -> None:
+        program, call = self.program, validation.call
+        for each in call.keywords:
+            if each.arg in _ROW_BOUND or (resamples and each.arg == "groups"):
+                raise RefusedError(f"`{each.arg}` would not carry over to a pipeline")
+        folds = keyword(validation.setup, "cv")
+        if (
+            resamples
+            and folds
+            and re.search(r"split\(|Predefined", ast.unparse(program.value(folds)))
+        ):
+            raise RefusedError("the folds are made from the resampled rows")
+        if resamples and called_name(call) == "cross_val_predict":
+            raise RefusedError("there would be fewer predictions than resampled labels")
+        for step in steps:
+            wrappers = {method_name(each) for each in ast.walk(step.value)}
+            if wrappers & {"toarray", "todense"}:
+                raise RefusedError("in a pipeline, the model would get a sparse matrix")
+            if (step.frame or not step.fit or step.columns) and program.words & _BY_NAME:
+                raise RefusedError("in a pipeline, the model would no longer get named columns")
+            parts = parts_of(program, step.fit) if step.fit else []
+            if resamples and parts and "ipeline" in called_name(parts[0]):
+                raise RefusedError("imbalanced-learn allows no pipeline within its own")
+
+    def _stages(self, steps: list[Step], user: Statement) -> dict[str, str]:
+        """Each stage's name and text. Steps on some columns share the first."""
+        partial = [step for step in steps if step.columns]
+        if partial != steps[: len(partial)]:
+            raise RefusedError("in a pipeline, the columns would have lost their names")
+        stages = {"columns": self._by_columns(partial, user)} if partial else {}
+        for step in steps[len(partial) :]:
+            name, text = self._stage(step, user)
+            stages[f"{name}_{len(stages) + 1}" if name in stages else name] = text
+        return stages
+
+    def _stage(self, step: Step, user: Statement) -> tuple[str, str]:
+        draft = self.draft
+        if step.fit:
+            text = step.fitted_name or step.fit.unfitted(draft)
+            made = self.program.owner[step.fit.maker] if step.fit.maker else user
+            if (
+                text.isidentifier()
+                and max(made.order, step.statements[0].order * bool(step.fitted_name)) > user.order
+            ):
+                raise RefusedError(f"the search is made before `{text}`")
+            return step.fit.nickname, text
+        dotted, strategy = _EQUIVALENTS.get(self._formula(step), ("", None))
+        if not dotted or not all(map(self._is_by_column, step.statistics)):
+            raise RefusedError("no scikit-learn transformer computes just this")
+        made_by = imported(draft, f"sklearn.{dotted}", user)
+        if strategy:
+            return "imputer", f"{made_by}(strategy={draft.quoted(strategy)})"
+        return "scaler", f"{made_by}()"
+
+    def _formula(self, step: Step) -> str:
+        text = ast.unparse(step.value)
+        for each in step.statistics:
+            text = text.replace(ast.unparse(each.whole(self.program)), each.name)
+        text = text.replace(ast.unparse(step.statistics[0].table), "x")
+        return text.replace("value=", "").replace(", inplace=True", "")
+
+    def _is_by_column(self, statistic: Statistic) -> bool:
+        call = statistic.call
+        if is_constant(keyword(call, "axis"), 0):
+            return True
+        is_method = not self.program.library_name(call.func)[0] and not call.args
+        return is_method and kind_of(self.program, statistic.table) == "pandas"
+
+    def _by_columns(self, steps: list[Step], user: Statement) -> str:
+        """Name a column transformer, where the last of its steps was."""
+        draft, place = self.draft, steps[-1].statement
+        name = draft.fresh("preprocessor", tuple(steps))
+        named = [columns_named(self.program, step.columns) for step in steps]
+        known = [column for columns in named for column in columns or ()]
+        if len(steps) > 1 and (None in named or len(set(known)) < len(known)):
+            raise RefusedError("several steps change the same columns")
+        if place.order > user.order:
+            raise RefusedError("the search is made before the step")
+        if name not in self._defined:
+            self._defined.add(name)
+            members = [f"({self._stage(x, place)[1]}, {self._columns(x)})" for x in steps]
+            members.append(f"remainder={draft.quoted('passthrough')}")
+            maker = imported(draft, "sklearn.compose.make_column_transformer", place)
+            draft.insert_before(place, *draft.call_lines(f"{name} = {maker}", members))
+        return name
+
+    def _columns(self, step: Step) -> str:
+        assert step.columns
+        is_one = isinstance(self.program.value(step.columns), ast.Constant)
+        return f"[{self.draft.text(step.columns)}]" if is_one else self.draft.text(step.columns)

@@ -1,0 +1,190 @@
+"""Picks the training rows ahead of the steps, which then learn from those rows alone.
+
+Every step stays where it is and is still applied to all rows, so the code between keeps working.
+"""
+
+import ast
+from collections.abc import Collection
+from contextlib import suppress
+
+from leakguard.fix.draft import Draft
+from leakguard.fix.learners import Fit, Statistic, learner_at, parts_of, ready_for_new_rows
+from leakguard.fix.program import Program, Statement
+from leakguard.fix.rewrites.early_split import EarlySplit, rows_text
+from leakguard.fix.scorings import HoldOut, hold_outs
+from leakguard.fix.syntax import RefusedError, called_name, names_in, receiver, root_name, same
+from leakguard.fix.tables import Rows, changes_rows, rows_of
+from leakguard.fix.uses import Effect, aliases, effect_of, enclosing, reach
+
+_LAZY_LIBRARIES = ("polars", "pyspark", "dask", "vaex")
+_NESTED = (ast.Lambda, ast.ListComp, ast.DictComp, ast.SetComp, ast.GeneratorExp, ast.IfExp)
+
+
+def learn_from_training_rows(draft: Draft, cause: ast.Call, causes: Collection[ast.Call]) -> None:
+    program = draft.program
+    if any(each.startswith(_LAZY_LIBRARIES) for each in program.imports.values()):
+        raise RefusedError("its tables may not be those of pandas or NumPy")
+    splits = list(hold_outs(program))
+    reached = _check(program, cause, splits)
+    chosen = {cause: reached}
+    for other in causes:
+        with suppress(RefusedError):
+            if other is not cause and _check(program, other, splits) == reached:
+                chosen[other] = reached
+    first = min(chosen, key=lambda call: program.owner[call].order)
+    early = EarlySplit(draft, reached, program.owner[first], _table(program, first))
+    early.write()
+    for call in chosen:
+        _restrict(draft, learner_at(program, call), early.train)
+    draft.repaired.update(chosen)
+
+
+def _check(program: Program, cause: ast.Call, splits: list[HoldOut]) -> list[HoldOut]:
+    """The splits that a cause reaches, provided that it is safe to restrict it to their rows."""
+    learner, statement = learner_at(program, cause), program.owner[cause]
+    if isinstance(learner, Fit):
+        _check_fit(program, learner)
+    if any(isinstance(each, _NESTED) for each in enclosing(program, cause)):
+        raise RefusedError("it is learnt within a lambda, a comprehension or a condition")
+    reached = _reached(program, learner, splits)
+    if not reached:
+        raise RefusedError("its rows are not divided by a `train_test_split` in the same scope")
+    rows = rows_of(program, _table(program, cause))
+    for split in reached:
+        if split.statement.scope is not statement.scope or split.statement.order <= statement.order:
+            raise RefusedError("its rows are not divided by a `train_test_split` in the same scope")
+        if not _is_split(program, rows, split) or _hides_row_change(program, statement, split):
+            raise RefusedError(
+                f"rows may be added, dropped or reordered before {split.statement.place}"
+            )
+    _restrict(Draft(program), learner, "rows")
+    return reached
+
+
+def _check_fit(program: Program, fit: Fit) -> None:
+    if fit.is_sampler:
+        raise RefusedError("a sampler changes the rows")
+    for part in parts_of(program, fit):
+        package, title = program.library_name(part.func)
+        if title == "TargetEncoder" or package == "category_encoders":
+            raise RefusedError(f"`{title}` treats its training rows apart, so it cannot stay here")
+
+
+def _reached(program: Program, learner: Statistic | Fit, splits: list[HoldOut]) -> list[HoldOut]:
+    """Follow what the step computes. Only a split may take it, besides displays and predictions."""
+    stops = {each.call: each for each in splits}
+    found: dict[ast.Call, HoldOut] = {}
+    for start in _applications(program, learner):
+        for use in reach(program, start, stops):
+            split = next((stops[x] for x in enclosing(program, use) if x in stops), None)
+            effect = None if split else effect_of(program, use)
+            if effect and effect is not Effect.PREDICTS:
+                place = program.owner[use].place
+                raise RefusedError(f"{place} {effect.value} `{use.id}`, which would change")
+            found |= {split.call: split} if split else {}
+        if start.scope and any(start.scope in program.binders(x, start) for x in start.changes):
+            raise RefusedError("it changes its caller's table")
+    return sorted(found.values(), key=lambda each: each.statement.order)
+
+
+def _applications(program: Program, learner: Statistic | Fit) -> list[Statement]:
+    """The statements that apply what was learnt to these rows."""
+    statement = program.owner[learner.call]
+    if isinstance(learner, Statistic) or not learner.estimator:
+        return [statement]
+    names = {each.id for each in [root_name(learner.estimator)] if each}
+    if learner.method == "fit_transform":
+        found = [statement]
+    else:
+        found, names = (
+            [statement] * (len(statement.calls) > 2 or not names),
+            names | statement.binds,
+        )
+    rows = rows_of(program, learner.table)
+    for use in (each for name in names for each in program.readers(name, statement)):
+        call = program.parent.get(program.parent[use])
+        is_applied = isinstance(call, ast.Call) and call.args and receiver(call) is use
+        if statement in program.origins(use.id, program.owner[use]) and "fit" not in called_name(
+            call
+        ):
+            is_new = is_applied and rows_of(program, call.args[0]) != rows  # type: ignore[union-attr]
+            is_state = called_name(call) == "" and not isinstance(
+                program.parent[use], ast.Attribute
+            )
+            found += [program.owner[use]] * (not is_new and not is_state)
+    return found
+
+
+def _table(program: Program, cause: ast.Call) -> ast.expr:
+    """The table whose rows a cause sees, under any filter of its own."""
+    learner = learner_at(program, cause)
+    root = _root(learner.table)
+    is_filtered = isinstance(learner, Statistic) and root
+    if root and is_filtered and rows_of(program, learner.table) != rows_of(program, root):
+        return root
+    return learner.table
+
+
+def _root(node: ast.expr) -> ast.Name | None:
+    while isinstance(node, ast.Attribute | ast.Subscript) or called_name(node) == "dropna":
+        node = node.func if isinstance(node, ast.Call) else node.value  # type: ignore[attr-defined]
+    return node if isinstance(node, ast.Name) else None
+
+
+def _is_split(program: Program, rows: Rows | None, split: HoldOut) -> bool:
+    own = rows_of(program, split.call.args[0])
+    if not rows or not own or own.source != rows.source:
+        return False
+    return not rows.limit or rows.limit is own.limit
+
+
+def _hides_row_change(program: Program, start: Statement, split: HoldOut) -> bool:
+    """Whether a function, or a second name for a table, changes rows in place in between."""
+    between = program.statements[start.order : split.statement.order]
+    called = {called_name(call) for each in between for call in each.calls}
+    bodies = (x for name in called for each in program.writes.get(name, ()) for x in each.inner)
+    shared = (
+        x for x in between if any(aliases(program, name) for name in x.changes if changes_rows(x))
+    )
+    return any(map(changes_rows, bodies)) or any(shared)
+
+
+def _restrict(draft: Draft, learner: Statistic | Fit, train: str) -> None:
+    program = draft.program
+    if isinstance(learner, Statistic):
+        table = _table(program, learner.call)
+        if table is learner.table:
+            return draft.replace(table, rows_text(draft, table, train))
+        if any(
+            isinstance(x, ast.Slice) or getattr(x, "attr", "") == "iloc"
+            for x in ast.walk(learner.table)
+        ):
+            raise RefusedError("it is learnt from a slice of the rows")
+        for each in names_in(learner.table):
+            if same(each, table):
+                draft.replace(each, rows_text(draft, each, train))
+            elif not _is_scalar(program, each):
+                raise RefusedError(f"its rows are picked by `{each.id}`")
+        return None
+    ready_for_new_rows(draft, learner)
+    given = {x: rows_text(draft, x, train) for x in (learner.table, learner.labels) if x}
+    if learner.method != "fit_transform":
+        for node, text in given.items():
+            draft.replace(node, text)
+        return None
+    statement = program.owner[learner.call]
+    if statement.inner or sum("fit" in called_name(x) for x in statement.calls) > 1:
+        raise RefusedError(f"{statement.place} fits several things at once")
+    name, lines = learner.named(draft)
+    draft.insert_before(statement, *lines, f"{name}.fit({', '.join(given.values())})")
+    return draft.replace(learner.call, f"{name}.transform({draft.text(learner.table)})")
+
+
+def _is_scalar(program: Program, name: ast.Name) -> bool:
+    binder = program.binder(name)
+    is_counter = bool(binder and isinstance(binder.node, ast.For))
+    return (
+        is_counter
+        or name.id in program.imports
+        or isinstance(program.value(name), ast.Constant | ast.List)
+    )
