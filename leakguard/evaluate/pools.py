@@ -1,7 +1,5 @@
 """Where jobs run: in this process, in worker processes, or on a Dask cluster."""
 
-import pickle
-import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -34,7 +32,7 @@ class LocalPool:
 
 @dataclass(frozen=True)
 class DaskPool:
-    shared: Any
+    parcel: str
     client: Any
     workers: int
 
@@ -47,7 +45,7 @@ class DaskPool:
         return results
 
     def _submit(self, function: Callable[[Any, Job], Result], job: Job) -> Any:
-        return self.client.submit(_in_worker, function, self.shared, job, get_config(), pure=False)
+        return self.client.submit(_on_cluster, function, self.parcel, job, get_config(), pure=False)
 
 
 Pool = LocalPool | DaskPool
@@ -66,18 +64,24 @@ def open_pool(shared: Any, n_jobs: int | None = None, scheduler: Any = None) -> 
 
 def _dask_pool(shared: Any, scheduler: Any, stack: ExitStack) -> DaskPool:
     try:
-        import cloudpickle
         from distributed import Client
     except ImportError as error:
         raise ImportError("A scheduler needs Dask: pip install 'leakguard-ml[dask]'") from error
+    from leakguard.evaluate.parcels import delivered
+
     client = scheduler
     if not isinstance(client, Client):
         client = stack.enter_context(Client(scheduler, set_as_default=False))
-    # Scattered data dies with its workers. A task is kept by the scheduler, which can run it again.
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Sending large graph")
-        future = client.submit(pickle.loads, cloudpickle.dumps(shared), pure=False)
-    return DaskPool(future, client, max(sum(client.nthreads().values()), 1))
+    parcel = stack.enter_context(delivered(client, shared))
+    return DaskPool(parcel, client, max(sum(client.nthreads().values()), 1))
+
+
+def _on_cluster(
+    function: Callable[[Any, Job], Result], parcel: str, job: Job, config: dict[str, Any]
+) -> Result:
+    from leakguard.evaluate.parcels import unpack
+
+    return _in_worker(function, unpack(parcel), job, config)
 
 
 def _in_worker(

@@ -1,6 +1,8 @@
 """A real cluster of worker processes on loopback."""
 
 import os
+import subprocess
+import sys
 from collections import Counter
 
 import numpy as np
@@ -18,13 +20,23 @@ X, y = make_regression(80, 10, noise=50, random_state=0)
 
 
 @pytest.fixture(scope="module")
-def client():
-    options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
+def client(tmp_path_factory):
+    """No nanny restarts these workers, and each has a folder of its own."""
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
     with (
-        distributed.LocalCluster(n_workers=2, **options) as cluster,
+        distributed.LocalCluster(n_workers=0, **options) as cluster,
         distributed.Client(cluster, set_as_default=False) as client,
     ):
-        yield client
+        command = [sys.executable, "-m", "distributed.cli.dask_worker", cluster.scheduler_address]
+        command += ["--host=127.0.0.1", "--nthreads=1", "--no-nanny", "--no-dashboard"]
+        workers = [subprocess.Popen(command, cwd=tmp_path_factory.mktemp("worker")) for _ in "ab"]
+        try:
+            client.wait_for_workers(2, timeout=300)
+            yield client
+        finally:
+            for worker in workers:
+                worker.kill()
+                worker.wait()
 
 
 def search_with(function=None):
@@ -44,7 +56,7 @@ def test_same_scores_by_address(client, procedure):
     assert_as_local(result, procedure=procedure)
 
 
-def test_each_worker_gets_the_data_once(client, tmp_path):
+def test_each_worker_gets_the_data_once_and_does_not_keep_it(client, tmp_path):
     log = tmp_path / "arrivals"
 
     class TrackedRows(list):
@@ -58,6 +70,8 @@ def test_each_worker_gets_the_data_once(client, tmp_path):
 
     nested_cv(search_with(), TrackedRows(X.tolist()), y, scheduler=client)
     assert set(Counter(log.read_text().split()).values()) == {1}
+    kept = client.run(lambda dask_worker: list(dask_worker.plugins))
+    assert "leakguard" not in str(kept)
 
 
 def test_same_scores_when_a_worker_is_killed_midway(client, tmp_path):

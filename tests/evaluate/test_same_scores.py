@@ -30,7 +30,7 @@ from sklearn.linear_model import (
 from sklearn.manifold import LocallyLinearEmbedding
 from sklearn.metrics import f1_score, fbeta_score, make_scorer
 from sklearn.naive_bayes import MultinomialNB
-from sklearn.neighbors import KNeighborsClassifier
+from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import (
     FunctionTransformer,
@@ -215,6 +215,22 @@ def test_ridge_penalties(form):
     assert_each_candidate_same(Ridge(), grid, X, NUMBERS[1])
     assert_each_candidate_same(RidgeClassifier(), grid, X, y, margin)
     assert_each_candidate_same(RidgeClassifier(), grid, X, y > 0, margin)
+
+
+@pytest.mark.parametrize("form", [np.asarray, np.round, np.float32, sparse.csr_matrix])
+def test_neighbours_with_and_without_ties(form):
+    grid = [
+        {
+            "n_neighbors": [1, 4, 9],
+            "weights": ["uniform", "distance"],
+            "algorithm": ["auto", "brute"],
+        },
+        {"n_neighbors": [2, 5, 40, 61], "p": [1]},
+    ]
+    assert_each_candidate_same(KNeighborsRegressor(), grid, form(NUMBERS[0]), NUMBERS[1])
+    for scoring in (None, "roc_auc"):
+        X, y = form(CLASSES[0]), CLASSES[1]
+        assert_each_candidate_same(KNeighborsClassifier(), grid, X, y, scoring)
 
 
 @pytest.mark.parametrize(

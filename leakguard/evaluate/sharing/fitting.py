@@ -32,7 +32,10 @@ class Fitter:
     def fit(self, step: Step) -> tuple[Any, Rows]:
         """The fitted step, and the training rows as the next step gets them."""
         with config_context(skip_parameter_validation=step.checked or None):
-            return self._derive(step) or self._fit_anew(step, self.own.copy())
+            if derived := self._derive(step):
+                return derived
+            fitted = self._fit_anew(step, self.own.copy())
+            return (self.shortcut and self.shortcut.adapts_all and self._derive(step)) or fitted
 
     @cached_property
     def _prepared(self) -> Any:

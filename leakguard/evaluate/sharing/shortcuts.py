@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from leakguard.evaluate.sharing import linear
+from leakguard.evaluate.sharing import linear, neighbours
 from leakguard.evaluate.sharing.rows import Rows
 
 
@@ -21,13 +21,14 @@ class Shortcut:
 
     `prepare` gets a real fit and its rows, and returns what all the derived fits need, or None.
     `adapt` gets that, and a shallow copy of the fit with the parameters changed. It returns False
-    where it cannot serve.
+    where it cannot serve. With `adapts_all`, a real fit is adapted too.
     """
 
     parameters: tuple[str, ...]
     adapt: Callable[[Any, Any], bool]
     applies: Callable[[Any], bool]
     prepare: Callable[[Any, Rows], Any] = lambda fitted, train: train
+    adapts_all: bool = False
 
     def size(self, estimator: Any) -> tuple[float, ...]:
         values = (getattr(estimator, name) for name in self.parameters)
@@ -137,6 +138,13 @@ _FOREST = Shortcut(("max_depth", "n_estimators"), _first_shallow_trees, lambda m
 _LINEAR_KERNEL = Shortcut(("gamma", "degree"), _same_fit, lambda model: model.kernel == "linear")
 _NET = Shortcut(("alpha",), linear.descend_again, _is_plain_net, linear.centred_rows)
 _RIDGE = Shortcut(("alpha",), linear.solve_again, _is_plain_ridge, linear.normal_equations)
+_NEIGHBOURS = Shortcut(
+    ("n_neighbors",),
+    neighbours.look_up,
+    lambda model: _is_count(model.n_neighbors) and model.metric != "precomputed",
+    neighbours.neighbourhoods,
+    adapts_all=True,
+)
 _SHORTCUTS = {
     "sklearn": {
         **_both("RandomForest", _FOREST),
@@ -144,6 +152,7 @@ _SHORTCUTS = {
         **_both("GradientBoosting", _counted("n_estimators", _first_trees)),
         **_both("AdaBoost", _counted("n_estimators", _first_weighted_trees)),
         **_both("HistGradientBoosting", _counted("max_iter", _first_histogram_stages)),
+        **_both("KNeighbors", _NEIGHBOURS),
         "SelectKBest": _counted("k", _same_fit),
         "SelectPercentile": _counted("percentile", _same_fit),
         "Lasso": _NET,
