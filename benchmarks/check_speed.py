@@ -2,7 +2,8 @@
 
     python benchmarks/check_speed.py SCRIPTS [--notebooks FOLDER] [--repeats N]
 
-SCRIPTS is a folder of real `.py` files. timeleak is timed too where it is on PATH. Needs POSIX.
+SCRIPTS is a folder of real `.py` files. The linters timeleak and waldean are timed too, where
+they are on PATH. Needs POSIX.
 """
 
 import argparse
@@ -18,6 +19,7 @@ from pathlib import Path
 
 PARSE = "import sys, libcst\nfor name in sys.argv[1:]: libcst.parse_module(open(name, 'rb').read())"
 CHECK = [str(Path(sys.executable).with_name("leakguard")), "check"]
+RIVALS = {"timeleak": [], "waldean": ["check", "--keep-going"]}
 
 
 @dataclass
@@ -39,7 +41,7 @@ class Case:
         child = subprocess.Popen(self.command, cwd=folder, stdout=quiet, stderr=quiet)
         _, status, usage = os.wait4(child.pid, 0)
         child.returncode = os.waitstatus_to_exitcode(status)
-        if child.returncode not in (0, 1):
+        if child.returncode not in (0, 1) and self.command[0] not in RIVALS:
             raise SystemExit(f"{self.name}: exit code {child.returncode}")
         megabytes = usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
         self.runs.append((usage.ru_utime + usage.ru_stime, time.perf_counter() - start, megabytes))
@@ -62,16 +64,22 @@ def script_cases(folder: Path) -> list[Case]:
     parse_all = Case("parse all", [sys.executable, "-c", PARSE, *names])
     parse_one = Case("parse one", [sys.executable, "-c", PARSE, median.name])
     start = Case("import click", [sys.executable, "-c", "import click"])
-    rival = Case("timeleak", ["timeleak", *names]) if shutil.which("timeleak") else None
+    rivals = {
+        f"{rival} {what}": Case(f"{rival} {what}", [rival, *words, *files])
+        for rival, words in RIVALS.items()
+        for what, files in (("all", names), ("one", [median.name]))
+        if shutil.which(rival)
+    }
+    fastest = rivals.get("timeleak all", start)
     return [
         parse_all,
         parse_one,
         start,
-        *filter(None, [rival]),
+        *rivals.values(),
         Case(f"{len(names)} scripts, no cache", [*CHECK, "--no-cache", *names], parse_all),
         Case("one changed script", [*CHECK, median.name], parse_one, edited=median),
-        Case("all again, unchanged", [*CHECK, *names], rival or start),
-        Case("a commit with no ML code", [*CHECK, str(plain)], rival or start, edited=plain),
+        Case("all again, unchanged", [*CHECK, *names], fastest),
+        Case("a commit with no ML code", [*CHECK, str(plain)], fastest, edited=plain),
     ]
 
 
@@ -88,10 +96,25 @@ def measure(source: Path, folder: Path, repeats: int) -> list[Case]:
     return cases
 
 
+def measure_notebooks(folder: Path, scratch: Path) -> list[Case]:
+    """Once each, in this order. A hook's first run indexes the whole project."""
+    one = str(sorted(folder.rglob("*.ipynb"))[0])
+    hook, whole = ([*CHECK, "--cache-dir", str(scratch / name)] for name in ("hook", "whole"))
+    cases = [
+        Case("notebooks, empty cache", whole),
+        Case("notebooks again", whole),
+        Case("one of them, empty cache", [*hook, one]),
+        Case("one of them again", [*hook, one]),
+    ]
+    for case in cases:
+        case.run(folder)
+    return cases
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("scripts", type=Path)
-    parser.add_argument("--notebooks", type=Path, help="a large folder, checked twice")
+    parser.add_argument("--notebooks", type=Path, help="a repository with many notebooks")
     parser.add_argument("--repeats", type=int, default=9)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
@@ -99,9 +122,8 @@ def main() -> None:
         os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
         os.environ["PYTHONPYCACHEPREFIX"] = f"{scratch}/bytecode"
         cases = measure(options.scripts, Path(scratch, "scripts"), options.repeats)
-        for name in ("notebooks, empty cache", "notebooks again") if options.notebooks else ():
-            cases.append(Case(name, [*CHECK, "--cache-dir", f"{scratch}/cache"]))
-            cases[-1].run(options.notebooks)
+        if options.notebooks:
+            cases += measure_notebooks(options.notebooks.resolve(), Path(scratch))
     print("| work | CPU, s | wall, s | largest process, MB | CPU against |")
     print("| --- | --: | --: | --: | --- |", *map(Case.row, cases), sep="\n")
 

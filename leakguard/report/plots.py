@@ -11,7 +11,9 @@ from matplotlib.ticker import MaxNLocator
 
 from leakguard.audits import Evaluation
 from leakguard.report import gaps
+from leakguard.report.escaping import printable
 
+_MAX_LABEL = 36
 # Stand-ins, which become the style sheet's variables once the plot is drawn.
 INK, RULE, LEAKY, HONEST, MUTED = "#010101", "#020202", "#030303", "#040404", "#050505"
 _VARIABLES = {INK: "ink", RULE: "rule", LEAKY: "leaky", HONEST: "honest", MUTED: "muted"}
@@ -49,6 +51,7 @@ def by_fold(evaluation: Evaluation) -> Markup:
             size = 6 if len(scores) < 20 else 3.5
             axes.plot(range(1, len(scores) + 1), scores, marker, c=colour, ms=size, label=name)
         axes.set_xlabel("fold")
+        axes.set_ylabel(_metric(evaluation), parse_math=False)
         axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, steps=[1, 2, 5, 10]))
         axes.grid(axis="y")
         figure.legend(loc="outside upper right", ncols=2, frameon=False, handletextpad=0)
@@ -76,6 +79,7 @@ def waterfall(evaluation: Evaluation) -> Markup:
         axes.use_sticky_edges = False
         axes.margins(x=0.08)
         axes.xaxis.set_major_locator(MaxNLocator(4))
+        axes.set_xlabel(_metric(evaluation), parse_math=False)
         axes.grid(axis="x")
         moves = [gaps.score(step.end - step.start, evaluation, "+") for step in steps]
         first, final = (gaps.score(each, evaluation) for each in (evaluation.reported, honest))
@@ -83,6 +87,10 @@ def waterfall(evaluation: Evaluation) -> Markup:
         figures.set_yticks(range(last + 1), [first, *moves, final])
         figures.tick_params(length=0, labelcolor=INK)
         return svg(figure)
+
+
+def _metric(evaluation: Evaluation) -> str:
+    return printable(evaluation.metric)[:_MAX_LABEL]
 
 
 def _figure(evaluation: Evaluation) -> Figure:

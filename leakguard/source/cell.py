@@ -3,7 +3,10 @@
 import re
 from dataclasses import dataclass
 
+# Each cell of a text notebook repeats the blank rows above it, so their cost grows as a square.
+MAX_TEXT_CELLS = 2_000
 _MISHAPS = {
+    r"\A\s*\Z": "it is empty",
     r"\Aversion https://git-lfs": "it is a Git LFS pointer; run `git lfs pull`",
     r"(?m)^<{7} ": "it has an unresolved merge conflict",
     r"(?i)\A\s*<(?:!doctype html|html)": "it is a web page; download the raw file",
@@ -31,6 +34,11 @@ class Cell:
 
 class UnreadableError(Exception):
     """A file that cannot be read. The message names the cause."""
+
+
+def limit_text_cells(count: int) -> None:
+    if count > MAX_TEXT_CELLS:
+        raise UnreadableError(f"it has more than the limit of {MAX_TEXT_CELLS:,} cells")
 
 
 def mishap(text: str) -> str | None:

@@ -24,10 +24,10 @@ def cell_texts(content: bytes) -> dict[int, str]:
 
 
 def _load(content: bytes) -> Any:
-    if not content or content.isspace():
-        return {"cells": []}
     try:
         return json.loads(content)
+    except MemoryError as error:
+        raise UnreadableError("it does not fit in memory; clear its outputs") from error
     except RecursionError as error:
         raise UnreadableError("its JSON nests too deeply") from error
     except ValueError as error:

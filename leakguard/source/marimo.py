@@ -3,7 +3,7 @@
 import ast
 from graphlib import CycleError, TopologicalSorter
 
-from leakguard.source.cell import Cell, UnreadableError
+from leakguard.source.cell import Cell, UnreadableError, limit_text_cells
 from leakguard.source.scanning import try_python_tree
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
@@ -16,6 +16,7 @@ def marimo_cells(text: str) -> list[Cell] | None:
     tree = try_python_tree(text) if "marimo.App" in text and "import marimo" in text else None
     if not tree:
         return None
+    limit_text_cells(len(tree.body))
     lines = text.split("\n")
     shared: list[Cell] = []
     functions: list[Function] = []

@@ -51,26 +51,30 @@ def excess(code: str) -> tuple[str, int] | None:
 
 def _deep_expression(code: str) -> tuple[str, int] | None:
     """Count the operators, calls and subscripts in a row, since each adds a level to the tree."""
-    opened: list[int] = []
-    depth = 0
+    # The depth that a comma goes back to, in the statement and in each open bracket.
+    floors, depth = [0], 0
     for match in _NESTING.finditer(code):
         token = match[0]
         first = token[0]
         if first in "([{":
             before = code[max(match.start() - 2, 0) : match.start()].rstrip()
             depth += not before.endswith(_OPERATORS)  # An operand is no new link.
-            opened.append(depth)
-            if len(opened) > MAX_BRACKETS:
+            floors.append(depth)
+            if len(floors) > MAX_BRACKETS + 1:
                 return f"brackets nest deeper than the limit of {MAX_BRACKETS}", match.start()
         elif first in ")]}":
-            depth = opened.pop() if opened else 0
-        elif first in ",;" or (first == "\n" and not opened):
-            depth = opened[-1] if opened else 0
+            depth = floors.pop() if floors[1:] else 0
+        elif first == ",":
+            depth = floors[-1]
+        elif first == ";" or (first == "\n" and not floors[1:]):
+            depth = floors[-1] = 0
         elif first in "\"'":
             is_formatted = "f" in code[max(match.start() - 2, 0) : match.start()].lower()
             depth += 1 + (_longest_field(token) if is_formatted else 0)
         elif first not in "#\\\n":
             depth += 1 if first.isalpha() else len(token)
+            if token in ("lambda", "for"):  # Their commas end nothing.
+                floors[-1] = depth
         if depth > MAX_DEPTH:
             return f"an expression chains more than {MAX_DEPTH:,} operations", match.start()
     return None

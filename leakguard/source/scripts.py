@@ -4,7 +4,7 @@ import ast
 import re
 from itertools import pairwise
 
-from leakguard.source.cell import Cell
+from leakguard.source.cell import Cell, limit_text_cells
 from leakguard.source.magics import translate_cell, translate_lines
 from leakguard.source.scanning import is_valid, try_python_tree
 
@@ -34,6 +34,7 @@ def script_cells(text: str) -> list[Cell]:
     cuts = {0, len(lines), *folded, *(row + 1 for row in folded)}
     if is_broken:
         cuts |= {row for row, line in enumerate(lines) if _MARKER.match(line)}
+    limit_text_cells(len(cuts) - 1)
     cells = []
     for start, end in pairwise(sorted(cuts)):
         above, source = "\n" * start, folded.get(start) or "\n".join(lines[start:end])
