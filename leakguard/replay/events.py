@@ -45,6 +45,7 @@ class Value(Event):
     data: Any
     is_source: bool
     is_loaded: bool = False
+    is_drawn: bool = False
 
 
 @dataclass(eq=False)

@@ -144,10 +144,14 @@ class Outcome:
 
 @dataclass
 class Session:
-    """What the first run leaves for the replays, in any process on any machine."""
+    """What the first run leaves for the replays, in any process on any machine.
+
+    `look_ups` are subscripts such as `effects[town]`, which spread a table and copy no rows.
+    """
 
     script: Script
     seed: int
+    look_ups: frozenset[Place] = frozenset()
     births: dict[Step, Ints] = field(default_factory=dict)
     random_states: dict[tuple[Key, int], Any] = field(default_factory=dict)
     loads: dict[Key, Any] = field(default_factory=dict)

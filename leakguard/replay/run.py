@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
+import numpy as np
 import pandas as pd
 
 from leakguard.replay.calls import Call
@@ -16,7 +17,7 @@ from leakguard.replay.rows.tracks import Track, Tracker
 from leakguard.replay.rows.values import Ints, Mask, content, take
 from leakguard.replay.script.dependence import Dependence
 from leakguard.replay.script.program import Program
-from leakguard.replay.script.sites import Key, Node
+from leakguard.replay.script.sites import Key, Node, Place
 
 E = TypeVar("E", bound=Event)
 # Single columns are kept in the search for the label's origin, up to this many values in all.
@@ -45,6 +46,8 @@ class Recording:
     files_read: dict[str, Node] = field(default_factory=dict)
     files_loaded: set[str] = field(default_factory=set)
     crashes: list[Node] = field(default_factory=list)
+    # The keys of the subscripts that repeated rows.
+    copying_keys: dict[Place, Track] = field(default_factory=dict)
 
 
 class Run:
@@ -122,10 +125,13 @@ class Run:
         if call.key[2] >= MAX_KEPT_PER_PLACE or isinstance(value, pd.Index):
             return
         is_column = getattr(value, "shape", ())[1:] in ((), (1,))
-        if born or (is_column and recording.journal.kept_cells < MAX_KEPT_CELLS):
-            recording.journal.kept_cells += len(track.rows)
+        is_wanted = is_column or call.name in ("DataFrame", "assign")
+        if born or (is_wanted and recording.journal.kept_cells < MAX_KEPT_CELLS):
+            recording.journal.kept_cells += len(track.rows) if born else np.size(value)
             loaded = call.key in self.session.loads
-            self.event(Value, call, part, track.rows, value.copy(), born, loaded)
+            self.event(
+                Value, call, part, track.rows, value.copy(), born, loaded, born and track.random
+            )
 
     def note_columns(self, frame: pd.DataFrame, track: Track) -> None:
         """Keep the values of the columns that the options name, as they first appear."""

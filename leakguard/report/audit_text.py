@@ -65,7 +65,7 @@ def _in_full(evaluation: Evaluation, review: Review) -> Iterator[str]:
 
 
 def _figures(evaluation: Evaluation) -> Iterator[tuple[str, str, str]]:
-    yield "reported", gaps.score(evaluation.reported, evaluation), "what the script prints"
+    yield "reported", gaps.score(evaluation.reported, evaluation), "the script's own score"
     if evaluation.status == "measured":
         count = len(evaluation.honest_scores)
         where = f"over {count} folds" if count > 1 else "on its own test rows"

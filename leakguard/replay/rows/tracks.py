@@ -90,6 +90,7 @@ class Tracker:
         self._walked: dict[int, Track] = {}
         self._starts = [0]
         self._same = np.arange(0)
+        self._aligned: IdentityMap[bool] = IdentityMap()
 
     def of(self, value: Any) -> Track | None:
         track = self.table.get(value)
@@ -140,11 +141,17 @@ class Tracker:
         first = oldest(tracks).rows
         for track in tracks:
             if track.ids is not first and not np.array_equal(track.rows, first):
+                self._aligned.set(first, True)
+                self._aligned.set(track.rows, True)
                 one, other = self.canonical(first), self.canonical(track.rows)
                 older, younger = np.minimum(one, other), np.maximum(one, other)
                 sources = np.searchsorted(self._starts, [older, younger], side="right")
                 apart = (sources[0] != sources[1]) & (older >= 0)
                 self._same[younger[apart]] = older[apart]
+
+    def was_aligned(self, track: Track) -> bool:
+        """Whether these rows stood side by side with those of another source."""
+        return bool(self._aligned.get(track.rows))
 
     def canonical(self, ids: Ints) -> Ints:
         """The identities that these rows have once all sources are matched."""

@@ -55,7 +55,7 @@ def repeatable(run: Run, call: Call) -> Iterator[None]:
 
 
 def draw_anyway(call: Call, draw: Callable[[], object]) -> None:
-    """Where a replay has its answer already, move the script's own generator on as the call would."""
+    """Where a replay has its answer already, still move the script's own generator on."""
     if any(map(is_generator, call.inputs())):
         with suppress(ValueError):
             draw()

@@ -9,7 +9,7 @@ import numpy as np
 from leakguard.replay.calls import PASS, Call, is_generator
 from leakguard.replay.events import Selection
 from leakguard.replay.rows.tracks import Track, oldest
-from leakguard.replay.rows.values import PANDAS, Ints, is_first, length, take
+from leakguard.replay.rows.values import PANDAS, Ints, Mask, is_first, length, take
 from leakguard.replay.run import Run
 from leakguard.replay.steps import following, lists, randomness
 from leakguard.replay.steps.picking import Picker, is_single, picker, row_key
@@ -19,7 +19,7 @@ def step(run: Run, call: Call) -> Any:
     if call.package == "sklearn" and call.role in ("draw", "shuffle"):
         return _together(run, lists.adopted(run, call, *call.args))
     track = run.tracks.rowed(call.subject)
-    if track is None:
+    if track is None or call.place in run.session.look_ups:
         return PASS
     if call.name == "shuffle" and is_generator(call.owner):
         return _shuffled_in_place(run, call, track)
@@ -54,8 +54,7 @@ def settled(
     elif (positions := asked()) is None:
         return None
     elif (hidden := run.hidden_from(call, ids)) is not None:
-        untouched = np.flatnonzero(hidden & is_first(ids))
-        positions = np.concatenate([positions[~hidden[positions]], untouched])
+        positions = _sparing(positions, ids, hidden)
     if run.recording:
         marks = by.all_marks if by else frozenset()
         run.event(
@@ -64,6 +63,13 @@ def settled(
     if step in plan.lineage:
         run.outcome.picks.setdefault(step, positions)
     return positions
+
+
+def _sparing(positions: Ints, ids: Ints, hidden: Mask) -> Ints:
+    """Each hidden row once: where it was first picked, as in a stack, or else at the end."""
+    kept = positions[~hidden[positions] | is_first(ids[positions])]
+    missed = hidden & is_first(ids) & ~np.isin(ids, ids[kept])
+    return np.concatenate([kept, np.flatnonzero(missed)])
 
 
 def _is_drawn(call: Call, track: Track, by: Track | None) -> bool:
@@ -99,6 +105,8 @@ def _picked(run: Run, call: Call, track: Track, found: Picker) -> Any:
     if length(result) != len(positions):
         return result
     picked = track.at(positions, step)
+    if run.recording and by and by.ids is not None and not is_first(positions).all():
+        run.recording.copying_keys[call.place] = by
     if found.kind == "pick":
         picked = replace(picked, random=_is_drawn(call, track, by))
     if getattr(result, "ndim", 2) == 1 and track.columns:

@@ -14,6 +14,7 @@ from leakguard.replay.plan import Outcome, Plan, Session
 from leakguard.replay.replayer import Replayer
 from leakguard.replay.rows.values import digest
 from leakguard.replay.script.program import Script, Unit
+from leakguard.replay.script.sites import Place
 from leakguard.replay.study import figures
 from leakguard.replay.study.claims import Claim, Claims
 from leakguard.replay.study.errands import finish
@@ -56,8 +57,8 @@ def conduct(job: Job, scratch: Path, pool: Pool) -> Iterator[Progress | Audit]:
 
 
 def _recorded(job: Job, scratch: Path) -> tuple[Replayer, Record]:
-    """Record the script. Where a crash may be our doing, try once more without that."""
-    folder, draws_plots = job.folder, False
+    """Record the script. Where a crash may be our doing, or rows were misread, try once more."""
+    folder, draws_plots, look_ups = job.folder, False, frozenset[Place]()
     options = job.options
     wanted = [
         options.groups,
@@ -68,7 +69,7 @@ def _recorded(job: Job, scratch: Path) -> tuple[Replayer, Record]:
     while True:
         units = [Unit(job.path, cell) for cell in job.cells]
         script = Script(job.path, units, job.is_notebook, options.arguments, folder)
-        replayer = Replayer(Session(script, options.seed), scratch)
+        replayer = Replayer(Session(script, options.seed, look_ups), scratch)
         run = replayer.record(
             draws_plots=draws_plots or options.allow_side_effects,
             allows_side_effects=options.allow_side_effects,
@@ -83,6 +84,8 @@ def _recorded(job: Job, scratch: Path) -> tuple[Replayer, Record]:
             folder = job.path.parent
         elif not draws_plots and not crashed.isdisjoint(record.journal.plots):
             draws_plots = True
+        elif not record.look_ups <= look_ups:
+            look_ups |= record.look_ups
         else:
             break
     return replayer, record

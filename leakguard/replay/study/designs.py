@@ -20,6 +20,7 @@ from leakguard.replay.study.record import Record
 
 MAX_FOLDS = 20
 MAX_INNER_FOLDS = 5
+TIME_FOLDS = 10
 # Above this correlation between neighbouring rows, shuffling them would be a leak of our own.
 MAX_SERIAL_CORRELATION = 0.3
 
@@ -196,9 +197,9 @@ def by_time(design: Design, values: Any) -> Design:
     moments = pd.factorize(
         times if times.dtype.kind in "iufM" else pd.to_datetime(times), sort=True
     )[0]
-    folds = []
-    for past, present in TimeSeriesSplit(max(design.k, 5)).split(np.arange(moments.max() + 1)):
-        in_order = np.argsort(moments, kind="stable")
+    folds, in_order = [], np.argsort(moments, kind="stable")
+    splitter = TimeSeriesSplit(min(TIME_FOLDS, moments.max()))
+    for past, present in splitter.split(np.arange(moments.max() + 1)):
         train, test = (
             design.rows[in_order][np.isin(moments[in_order], each)] for each in (past, present)
         )

@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from leakguard.replay.events import Lookup, Value
+from leakguard.evaluate.data_checks import label_proxies
+from leakguard.replay.events import Fit, Lookup, Value
 from leakguard.replay.rows.matching import is_discrete, matching_columns
 from leakguard.replay.rows.tracks import Step
 from leakguard.replay.rows.values import SPARSE, Ints, as_table, is_first, positions_of
@@ -17,12 +18,16 @@ from leakguard.replay.study.record import Record, overlap
 
 @dataclass
 class Labels:
-    """`origins` are the values that first hold the label, each with its column."""
+    """`origins` are the values that first hold the label, each with its column.
+
+    A `simulated` data set may draw its features from its labels, and that is no leak.
+    """
 
     by_id: pd.Series
     discrete: bool
     origins: dict[Step, int] = field(default_factory=dict)
     names: set[Any] = field(default_factory=set)
+    simulated: bool = False
 
     def of(self, ids: Ints) -> NDArray[Any]:
         return np.asarray(self.by_id.reindex(ids))
@@ -48,7 +53,18 @@ def labels_of(record: Record, claim: Claim) -> Labels:
     labels = Labels(_merged(known), is_discrete(known[0].to_numpy()))
     for each in known:
         _find_origins(record, claim, each, labels)
+    labels.simulated = _is_simulated(record, claim, claim.division.fit)
     return labels
+
+
+def _is_simulated(record: Record, claim: Claim, fit: Fit) -> bool:
+    """Whether the script drew its own rows, and no feature simply gives the label away."""
+    values = [each for each in record.among(Value, claim.nodes) if overlap(fit.ids, each.ids)]
+    if any(each.is_loaded for each in values) or not any(each.is_drawn for each in values):
+        return False
+    if fit.sample is None or fit.labels is None:
+        return False
+    return not label_proxies(fit.sample, fit.labels[: len(fit.sample)])
 
 
 def _series(ids: Ints, values: Any) -> pd.Series:
@@ -79,7 +95,8 @@ def _find_origins(record: Record, claim: Claim, known: pd.Series, labels: Labels
             continue
         # A copy of the label in an earlier column would be a feature; the label tends to be last.
         column = table.iloc[:, found[-1]]
-        labels.names.add(column.name)
+        if value.key in columns or isinstance(value.data, pd.DataFrame):
+            labels.names.add(column.name)
         if not is_new:
             continue
         labels.origins[value.key, value.part] = found[-1]

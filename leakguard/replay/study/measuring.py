@@ -66,9 +66,10 @@ class Measurer:
             self._checked(study, claim, honest)
         if not study.claims:
             return
-        seals, broken = yield from proofs.unsealed(study, honest, study.claims)
+        is_last_try = with_reserve or suspects == whole.suspects
+        seals, broken = yield from proofs.unsealed(study, honest, is_last_try)
         study.claims = [each for each in study.claims if each not in broken]
-        if broken and not with_reserve and suspects != whole.suspects:
+        if broken and not is_last_try:
             yield from self._seal(replace(whole, claims=list(broken)), with_reserve=True)
         else:
             self.stopped |= broken

@@ -73,6 +73,7 @@ class Seal:
     study: Study
     trial: Trial
     target: Target
+    own_labels_may_reach: bool = False
     gentle: bool = False
 
     @cached_property
@@ -99,6 +100,8 @@ class Seal:
     def _untouched(self, ids: Ints) -> Mask:
         if self.target == "rows":
             return ~np.isin(ids, self.victims)
+        if self.own_labels_may_reach:
+            return np.zeros(len(ids), dtype=bool)
         return np.arange(len(ids)) < (1 if self.study.design.fixed else len(ids))
 
     def moved(
@@ -152,11 +155,12 @@ _BREACHES = {
 
 
 def unsealed(
-    study: Study, honest: list[Trial], claims: list[Claim]
+    study: Study, honest: list[Trial], is_last_try: bool
 ) -> Errand[tuple[list[Seal], dict[Claim, Obstacle]]]:
     targets: list[Target] = ["rows", "labels"] if study.labels.origins else ["rows"]
-    seals = [Seal(study, trial, target) for trial in honest for target in targets]
-    results = yield from together(breaches(seal, claims) for seal in seals)
+    is_lenient = is_last_try and study.labels.simulated
+    seals = [Seal(study, trial, target, is_lenient) for trial in honest for target in targets]
+    results = yield from together(breaches(seal, study.claims) for seal in seals)
     found: dict[Claim, Obstacle] = {}
     for seal, broken in results:
         if new := broken.keys() - found.keys():

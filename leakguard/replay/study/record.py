@@ -12,7 +12,7 @@ from leakguard.replay.job import Job
 from leakguard.replay.rows.tracks import Step
 from leakguard.replay.rows.values import Ints
 from leakguard.replay.run import Run
-from leakguard.replay.script.sites import Key, Node
+from leakguard.replay.script.sites import Key, Node, Place
 
 E = TypeVar("E", bound=Event)
 
@@ -31,6 +31,15 @@ class Record:
     @cached_property
     def selections(self) -> dict[Step, Selection]:
         return {(each.key, each.part): each for each in self.journal.all(Selection)}
+
+    @property
+    def look_ups(self) -> frozenset[Place]:
+        """A key that is itself a column of the data is no list of rows to copy, nor made by one."""
+        keys = self.recording.copying_keys
+        columns = {at: key for at, key in keys.items() if self.run.tracks.was_aligned(key)}
+        makers = (self.selections.get(step) for key in columns.values() for step in key.path)
+        repeats = (each.place for each in makers if each and len(each.ids) > len(each.from_ids))
+        return frozenset([*columns, *repeats])
 
     def among(self, kind: type[E], nodes: frozenset[Node], until: float = np.inf) -> Iterator[E]:
         """The events of the given statements."""

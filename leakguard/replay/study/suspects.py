@@ -200,7 +200,8 @@ class Inquiry:
             if fit is own and self.division.trained_on_scored:
                 yield Suspect("fit", "LG401", fit.span, _places([fit]))
             elif fit is not own and self._saw_scored(fit.ids):
-                yield Suspect("learning", "LG103", fit.span, _places([fit]))
+                code = "LG202" if fit.model.endswith("CV") else "LG103"
+                yield Suspect("learning", code, fit.span, _places([fit]))
 
     def _selection(self) -> Iterator[Suspect]:
         score, searches = self.claim.score, self.claims.searches(self.claim)

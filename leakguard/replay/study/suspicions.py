@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+import numpy as np
 import pandas as pd
 
 from leakguard.audits import Remark
@@ -18,12 +19,10 @@ def suspicions(record: Record, claim: Claim, labels: Labels) -> Iterator[Remark]
     """Check the tables that the claim's rows came from."""
     assert claim.division
     train, test = claim.division.fit.ids, claim.division.scored
-    sources = [
-        each
-        for each in record.among(Value, claim.nodes)
-        if each.is_source and getattr(each.data, "ndim", 0) == 2
-    ]
-    sources = [each for each in sources if not hasattr(each.data, "nnz")]
+    values = list(record.among(Value, claim.nodes))
+    frames = [each for each in values if isinstance(each.data, pd.DataFrame)]
+    sources = sorted(frames, key=lambda each: (not each.is_source, -each.data.shape[1]))
+    sources += [each for each in values if each.is_source and _is_dense_table(each.data)]
     home, away = (
         next((each for each in sources if overlap(ids, each.ids) > 0.5), None)
         for ids in (train, test)
@@ -45,6 +44,10 @@ def suspicions(record: Record, claim: Claim, labels: Labels) -> Iterator[Remark]
             yield Remark(str(missing), home.span)
 
 
+def _is_dense_table(data: object) -> bool:
+    return isinstance(data, np.ndarray) and data.ndim == 2
+
+
 def _rows(table: pd.DataFrame, source: Value, ids: Ints) -> pd.DataFrame:
     at = positions_of(ids, source.ids)
     return table.iloc[at[at >= 0]]
@@ -56,7 +59,9 @@ def _proxies(claim: Claim, source: Value, table: pd.DataFrame, labels: Labels) -
     if features is None or ids is None or labels.by_id.empty:
         return
     label = labels.origins.get((source.key, source.part))
-    others = table if label is None else table.drop(columns=table.columns[label])
+    others = table.drop(
+        columns=[*labels.names] if label is None else table.columns[label], errors="ignore"
+    )
     at = positions_of(ids, source.ids)
     for proxy in data_checks.label_proxies(others, labels.of(source.ids)):
         name, values = (

@@ -30,6 +30,19 @@ def copies_by_resample():
     print(score(np.vstack([X[y == 0], X_rare]), np.concatenate([y[y == 0], y_rare])))
 
 
+def jittered_copies():
+    X, y = noise(100, 4)
+    rng = np.random.default_rng(0)
+    X = np.vstack([X, X + rng.normal(0, 0.01, X.shape)])  # LG301
+    print(score(X, np.tile(y, 2)))
+
+
+def jittered_repeats():
+    X, y = noise(100, 4)
+    X = np.repeat(X, 3, axis=0)  # LG301
+    print(score(X + np.random.normal(0, 0.01, X.shape), np.repeat(y, 3)))
+
+
 def smote_before_a_fold_loop():
     X, y = SMOTE().fit_resample(*noise(300, 8, 0.15))  # LG302
     scores = []
@@ -51,8 +64,19 @@ def training_rows_alone():
     print(model.score(X_test, y_test))  # clean
 
 
+def table_spread_by_a_key():
+    rng = np.random.default_rng(0)
+    centres = rng.normal(size=(12, 3))
+    y = rng.integers(12, size=240)
+    X = centres[y] + rng.normal(size=(240, 3))
+    print(cross_validate(DecisionTreeClassifier(), X, y))  # clean
+
+
 copies_by_sample()
 copies_by_resample()
+jittered_copies()
+jittered_repeats()
 smote_before_a_fold_loop()
 oversampled_training_rows_then_cv()
 training_rows_alone()
+table_spread_by_a_key()

@@ -1,5 +1,6 @@
 import numpy as np
 import optuna
+from sklearn.linear_model import LogisticRegression, LogisticRegressionCV
 from sklearn.metrics import accuracy_score, f1_score
 from sklearn.model_selection import GridSearchCV, cross_val_score, train_test_split
 from sklearn.naive_bayes import GaussianNB
@@ -52,6 +53,11 @@ def optimiser():
     print(study.best_value)
 
 
+def self_tuning_model():
+    penalty = LogisticRegressionCV(Cs=3, cv=3).fit(X, y).C_  # LG202
+    print(cross_val_score(LogisticRegression(C=float(np.mean(penalty))), X, y).mean())  # harmless
+
+
 def tuned_on_the_training_rows():
     search = GridSearchCV(tree(0), {"max_depth": [1, 3]}, cv=3).fit(X_train, y_train)
     print(search.best_score_)
@@ -63,4 +69,5 @@ best_of_a_dict_by_cv()
 threshold()
 luckiest_split()
 optimiser()
+self_tuning_model()
 tuned_on_the_training_rows()
