@@ -73,6 +73,27 @@ def _depending_on(run: Interpreter, marks: Marks) -> Iterator[None]:
         run.conditions = outer
 
 
+def block(run: Interpreter, statements: Sequence[cst.CSTNode]) -> Exit | None:
+    for position, statement in enumerate(statements):
+        if type(statement) is cst.If and _skips_losers(statement):
+            others = cst.Else(cst.IndentedBlock(statements[position + 1 :]))  # type: ignore[arg-type]
+            return if_statement(run, statement.with_changes(orelse=others))
+        if exit := run.execute(statement):
+            return exit
+    return None
+
+
+def _skips_losers(node: cst.If) -> bool:
+    """After `if score <= best: continue`, the rest of the block is for the winner."""
+    last = node.body.body[-1]
+    last = last.body[-1] if isinstance(last, cst.SimpleStatementLine) else last
+    return isinstance(last, cst.Continue) and not node.orelse and _names_the_best(node.test)
+
+
+def _names_the_best(test: cst.CSTNode) -> bool:
+    return any(map(names.is_best, names.mentioned(test)))
+
+
 def if_statement(run: Interpreter, node: cst.If) -> Exit | None:
     arms: list[Arm] = []
     marks = NO_MARKS
@@ -134,17 +155,20 @@ def branch(run: Interpreter, arms: Sequence[Arm], tentative: Sequence[Choose] = 
 
 def _keeps_score(choice: Choose, writes: list[Write]) -> bool:
     """A test against a tolerance chooses nothing. One against the best so far replaces it."""
-    tested = names.mentioned(choice.site.node)
+    test = choice.site.node
+    if _names_the_best(test):
+        return True
+    # A flag or a helper hides what was compared.
+    tested = None if isinstance(test, (cst.Name, cst.Call)) else names.mentioned(test)
     return any(
-        key in tested and not marks_of(value).isdisjoint(choice.scores) for _, key, value in writes
+        (tested is None or key in tested) and not marks_of(value).isdisjoint(choice.scores)
+        for _, key, value in writes
     )
 
 
 def match_statement(run: Interpreter, node: cst.Match) -> Exit | None:
     run.evaluate(node.subject)
-    return branch(
-        run, [lambda case=case: run.execute(case.body) for case in node.cases] + [lambda: None]
-    )  # type: ignore[misc]
+    return branch(run, [*(partial(run.execute, case.body) for case in node.cases), lambda: None])
 
 
 def try_statement(run: Interpreter, node: cst.Try | cst.TryStar) -> Exit | None:

@@ -4,7 +4,7 @@ import builtins
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import libcst as cst
@@ -27,11 +27,13 @@ from leakguard.flow.values import (
     Instance,
     Items,
     Module,
+    OneOf,
     Partial,
     Scope,
     Table,
     Value,
     as_data,
+    join_all,
 )
 from leakguard.knowledge import Declared
 
@@ -265,6 +267,11 @@ class Interpreter(State):
         if isinstance(callee, Partial):
             call.args, call.kwargs = [*callee.args, *call.args], callee.kwargs | call.kwargs
             return self.invoke(callee.function, call)
+        if isinstance(callee, OneOf):
+            return join_all(
+                self.invoke(function, replace(call, args=list(call.args)))
+                for function in callee.functions
+            )
         if isinstance(callee, (Function, Class)):
             if role := dispatch.declared_role(self.declared, "", callee.name):
                 call.name = callee.name

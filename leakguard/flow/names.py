@@ -34,6 +34,7 @@ _KINDS = [
     for pattern, role in [
         (_RESAMPLING.pattern, "sampler"),
         (r"search_?cv$", "search"),
+        (r"early_?stop", "stopper"),
         (r"group\w*(fold|split)$", "group-splitter"),
         (r"(time|purged)\w*(fold|split)$", "time-splitter"),
         (r"(kfold|shufflesplit)$", "splitter"),
@@ -127,8 +128,27 @@ def spelling(node: cst.CSTNode) -> str:
     return ""
 
 
+def mentions_truth(node: cst.CSTNode) -> bool:
+    """Whether an expression names the labels, as `y_test`, `actual` or `target` do."""
+    return any(
+        is_truth(name)
+        and not purpose(name)
+        or is_label(name)
+        and (is_table(name) or "y" not in words(name))
+        for name in mentioned(node)
+    )
+
+
+def called(node: cst.CSTNode) -> str:
+    return spelling(node.func) if isinstance(node, cst.Call) else ""
+
+
 def is_score(name: str) -> bool:
     return not _SCORES.isdisjoint(words(name))
+
+
+def is_best(name: str) -> bool:
+    return name in ("max", "min") or "best" in words(name)
 
 
 def is_truth(name: str) -> bool:

@@ -8,6 +8,8 @@ from enum import Enum, auto
 from functools import lru_cache
 from typing import TYPE_CHECKING, NamedTuple
 
+from leakguard.flow.columns import Column
+
 if TYPE_CHECKING:
     from leakguard.flow.events import Marks, Site
 
@@ -78,6 +80,7 @@ class Cut:
     ignores_groups: bool = False
     by_label: bool = False
     columns: frozenset[str] = frozenset()
+    tested: Column = field(default=Column())
     marks: Marks = frozenset()
     loop: Loop | None = None
     equals: tuple[int, int] | None = None

@@ -9,9 +9,20 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from leakguard.flow import names
-from leakguard.flow.events import NO_MARKS, Choose, E, Event, Learn, Marks, Predict, Site, only
-from leakguard.flow.rows import By, Cut, Loop, Rows, Source, Step, whole
-from leakguard.flow.values import Const, Data, Value, as_data, constant, join, marked, new_symbol
+from leakguard.flow.columns import Column, single
+from leakguard.flow.events import NO_MARKS, Choose, E, Event, Fit, Learn, Marks, Predict, Site, only
+from leakguard.flow.rows import MAX_STEPS, By, Cut, Loop, Rows, Source, Step, whole
+from leakguard.flow.values import (
+    Const,
+    Data,
+    Items,
+    Value,
+    as_data,
+    constant,
+    join,
+    marked,
+    new_symbol,
+)
 from leakguard.knowledge import Declared
 
 Namespace = dict[Any, Value]
@@ -31,6 +42,7 @@ class State(ABC):
         self.loops: tuple[Loop, ...] = ()
         self.conditions: Marks = NO_MARKS
         self.checkpoints: Marks = NO_MARKS
+        self.autoencoders: tuple[Fit, ...] = ()
         self.filters: tuple[tuple[int, Step], ...] = ()
         self.caller: Site | None = None
         self.graph = Data(loops=())
@@ -72,6 +84,14 @@ class State(ABC):
             part.source.firm = True
         return data.rows
 
+    def table(self, value: Value | None) -> Data:
+        """Any value that is being used as a table. A list keeps the rows that it is given here."""
+        data = as_data(value)
+        if isinstance(value, Items) and value.rest and data.rows is None:
+            data.rows = self.source()
+            value.collected = data
+        return data
+
     def align(self, tables: Sequence[Data]) -> None:
         """Record that whole tables hold the same rows, since they are used side by side."""
         rows = [t.rows for t in tables if t.rows and t.rows.firm and len(t.rows.parts) == 1]
@@ -110,10 +130,16 @@ class State(ABC):
 
     def decided(self, value: Value) -> Value:
         """A value as the enclosing tests shape it. A constant stands in for what a row's test read."""
+        if isinstance(value, Const) and self.filters:
+            tested = Column()
+            for _, step in self.filters[-MAX_STEPS:]:
+                tested = tested.merged(step.cut.tested)
+            marks = only(self.conditions, Choose, Learn, Predict)
+            if tested.origins and self.loops and self.loops[-1].over_rows:
+                return Data(None, single(tested), marks)
+            return marked(value, marks)
         if not self.conditions:
             return value
-        if isinstance(value, Const) and self.filters:
-            return marked(value, only(self.conditions, Choose, Learn, Predict))
         return marked(value, only(self.conditions, Choose))
 
     def repeats(self, since: int = 0) -> bool:

@@ -52,6 +52,8 @@ def assign(run: Interpreter, target: cst.BaseExpression, value: Value) -> None:
 def note_name(run: Interpreter, name: str, value: Value) -> None:
     """Record what the code first calls some rows."""
     data = value.collected if isinstance(value, Items) else value
+    if isinstance(data, Data) and data.form is Form.NOISE and names.is_table(name):
+        data.rows, data.form = run.source(), Form.PLAIN
     if not isinstance(data, Data) or data.rows is None:
         return
     source, steps = data.rows.parts[0]
@@ -73,6 +75,8 @@ def _parts(run: Interpreter, target: cst.Tuple | cst.List, value: Value) -> list
     count = len(target.elements)
     if isinstance(value, containers.Zipped):
         value = Data(marks=marks_of(Items(value.parts)))
+    if isinstance(value, Instance) and len(value.of.fields) == count:
+        value = Items([run.attribute(value, name) for name in value.of.fields])
     if isinstance(value, Items):
         if len(value.items) == count or (value.rest and len(value.items) < count):
             known = [*value.items, *[value.rest or NONE] * (count - len(value.items))]
@@ -208,10 +212,7 @@ def _global(run: Interpreter, node: cst.Global | cst.Nonlocal) -> None:
 
 
 def _block(run: Interpreter, node: cst.IndentedBlock | cst.SimpleStatementLine) -> Exit | None:
-    for statement in node.body:
-        if exit := run.execute(statement):
-            return exit
-    return None
+    return control.block(run, node.body)
 
 
 STATEMENTS: dict[type, Callable[[Interpreter, Any], Exit | None]] = {

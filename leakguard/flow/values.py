@@ -16,6 +16,7 @@ from leakguard.flow.rows import By, Loop, Rows, Step, either
 
 MAX_ITEMS = 200
 MAX_NESTING = 4
+MAX_ALTERNATIVES = 6
 _NETWORK_BASES = frozenset(["Module", "Model", "LightningModule", "Sequential"])
 
 new_symbol = count(1).__next__
@@ -225,6 +226,13 @@ class Partial(Value):
 
 
 @dataclass(eq=False, slots=True)
+class OneOf(Value):
+    """One of several of the project's functions."""
+
+    functions: tuple[Function, ...]
+
+
+@dataclass(eq=False, slots=True)
 class Slice(Value):
     start: Value | None = None
     stop: Value | None = None
@@ -315,7 +323,9 @@ def as_data(value: Value | None, depth: int = 0) -> Data:
     if isinstance(value, (Items, Table)) and depth < MAX_NESTING:
         members = [as_data(m, depth + 1) for m in value.members() if type(m) is not Const]
         lead = max(members, key=rank, default=None)
-        return Data(lead.rows if lead else None, marks=marks_of(value, depth))
+        is_column = isinstance(value, Items) and not value.items and lead and lead.rows is None
+        columns = lead.columns if lead and is_column else UNKNOWN_COLUMNS
+        return Data(lead.rows if lead else None, columns, marks_of(value, depth))
     if isinstance(value, Instance) and depth < 2:
         members = [as_data(member, depth + 2) for member in value.attributes.values()]
         lead = max([value.base, *members], key=rank)
@@ -343,6 +353,9 @@ def join(first: Value, second: Value, depth: int = 0) -> Value:
         return Table(entries, first.rest or second.rest, keys, first.marks | second.marks)
     if isinstance(first, Data) and isinstance(second, Data):
         return _join_data(first, second)
+    if isinstance(first, (Function, OneOf)) and isinstance(second, Function):
+        earlier = first.functions if isinstance(first, OneOf) else (first,)
+        return OneOf(tuple(dict.fromkeys([*earlier, second]))[:MAX_ALTERNATIVES])
     if isinstance(first, Data) and not isinstance(second, Data):
         first, second = second, first
     if isinstance(second, Data) and second.rows and second.rows.firm:
@@ -375,7 +388,7 @@ def _join_items(first: Items, second: Items, depth: int) -> Items:
 def _join_data(first: Data, second: Data) -> Data:
     # Augmentation that only one branch applies is usually switched off for the scored rows.
     marks = (first.marks | second.marks) - only(first.marks ^ second.marks, Augment)
-    if first.rows is None or second.rows is None:
+    if not (first.rows and second.rows or first.columns.exact and second.columns.exact):
         columns = (first if first.rows else second).columns
     else:
         columns = first.columns.either(second.columns)

@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-from leakguard.flow.events import Choose, Evaluate, Learn, Site, among, only, without
+from leakguard.flow.events import Choose, Evaluate, Learn, Marks, Site, among, only, without
 from leakguard.flow.library import files, frames, indexing, scores, splitting, statistics
-from leakguard.flow.library.derive import derive
+from leakguard.flow.library.derive import column_names, derive
 from leakguard.flow.library.indexing import Key
 from leakguard.flow.library.operators import join_rest
 from leakguard.flow.library.stacking import append
@@ -13,9 +13,11 @@ from leakguard.flow.rows import By
 from leakguard.flow.state import Call, State
 from leakguard.flow.values import (
     NONE,
+    Class,
     Const,
     Data,
     Form,
+    Instance,
     Items,
     Slice,
     Table,
@@ -27,7 +29,10 @@ from leakguard.flow.values import (
     marked,
     marks_of,
     symbol_of,
+    text_of,
 )
+
+_REMOVING_IN_PLACE = ("remove", "discard", "difference_update")
 
 
 def as_items(value: Value) -> Items | None:
@@ -53,6 +58,8 @@ def element(state: State, site: Site, value: Value) -> Value:
     data = as_data(value)
     if data.estimator and data.estimator.role in splitting.SPLITTERS:
         return element(state, site, splitting.old_style_folds(Call(state, site, "", []), data))
+    if data.form is Form.PLOT:
+        return data
     if data.form is Form.COUNTER:
         if loop:
             loop.slides = data.text != "strided"
@@ -141,6 +148,8 @@ def _list_item(state: State, items: Items, key: Key) -> Value | None:
     if items.collected and (picks_many or not isinstance(items.rest, (Items, Table))):
         return None
     found = join_all(items.members())
+    if isinstance(found, Data) and found.estimator and as_data(index).form is Form.COUNTER:
+        found.estimator.loops += state.loops[-1:]  # Each round has a model of its own.
     return marked(
         Data() if isinstance(found, Const) else found,
         items.marks | only(marks_of(index), Choose, Learn),
@@ -172,14 +181,14 @@ def list_method(call: Call, items: Items) -> Value | None:
         append(state, call.site, items, given)
     elif call.name in ("extend", "update"):
         extend(state, call.site, items, given)
-    elif call.name in ("remove", "discard", "drop", "difference"):
+    elif call.name in (*_REMOVING_IN_PLACE, "drop", "difference"):
         return _remove(call, items)
     elif call.name == "sort":
         items.marks |= _sort_keys(call, items)
         items.form = Form.RANKED
     elif call.name == "index":
         return Data(marks=without(marks_of(given), Evaluate))
-    elif call.name == "pop":
+    elif call.name in ("pop", "clear", "intersection_update"):
         found = join_all(items.members())
         items.items, items.rest = [], join_rest(Data(), *items.members())
         return Data() if isinstance(found, Const) else found
@@ -206,7 +215,7 @@ def _remove(call: Call, items: Items) -> Value:
     gone = [
         constant(member) for member in (given.members() if isinstance(given, Items) else [given])
     ]
-    result = items if call.name in ("remove", "discard") else replace(items)
+    result = items if call.name in _REMOVING_IN_PLACE else replace(items)
     result.items = [
         item for item in items.items if constant(item) not in gone or constant(item) is ...
     ]
@@ -237,7 +246,11 @@ def dict_method(call: Call, table: Table) -> Value | None:
             pairs, table.rest and Items([table.other_keys or Data(), table.rest]), table.marks
         )
     if call.name == "update":
-        update(table, key, call.kwargs)
+        added = Table({})
+        update(added, key, call.kwargs)
+        for name, entry in added.entries.items():
+            call.state.store(table.entries, name, call.state.decided(entry))
+        update(table, replace(added, entries={}), {})
         return NONE
     return replace(table, entries=dict(table.entries)) if call.name == "copy" else None
 
@@ -267,6 +280,16 @@ def _dict(call: Call) -> Value:
     return table
 
 
+def _named_tuple(call: Call) -> Value:
+    given = call.arg(1, "field_names")
+    fields = text_of(given).replace(",", " ").split() or column_names(given)[0]
+    return Class(text_of(call.arg(0)), {}, fields, [], [])
+
+
+def _namespace(call: Call) -> Value:
+    return Instance(Class(call.name, {}, [], [], []), dict(call.kwargs), Data())
+
+
 def _default_dict(call: Call) -> Value:
     return Table({}, Items([], depth=len(call.state.loops)))
 
@@ -291,7 +314,7 @@ def _list(call: Call) -> Value:
     return given.copy() if isinstance(given, Data) else given
 
 
-def _sort_keys(call: Call, items: Value) -> frozenset:
+def _sort_keys(call: Call, items: Value) -> Marks:
     """The marks of what `key=` gives for the members."""
     function = call.arg(None, "key")
     if function is None:
@@ -422,6 +445,9 @@ BUILTINS: dict[str, Callable[[Call], Value]] = {
     for function, spellings in [
         (_dict, "dict OrderedDict"),
         (_default_dict, "defaultdict"),
+        (_named_tuple, "namedtuple"),
+        (_namespace, "SimpleNamespace"),
+        (statistics.statistic, "Counter"),
         (_list, "list tuple set frozenset"),
         (_sorted, "sorted"),
         (_extreme, "max min"),

@@ -1,5 +1,6 @@
 """Finds the model of a library's function or method, by its role in the tables."""
 
+import sys
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cache
@@ -13,8 +14,10 @@ from leakguard.flow.events import (
     Learn,
     Learner,
     Predict,
+    Window,
     among,
     only,
+    without,
 )
 from leakguard.flow.library import (
     containers,
@@ -65,6 +68,10 @@ _SIZES = (
     "columns",
     "index",
 )
+_NEVER_SCORING = frozenset(
+    [*sys.stdlib_module_names, *knowledge.packages(), "shap", "eli5", "lime"]
+)
+_ACCUMULATING = ("update", "update_state", "add_batch")
 _POOL_METHODS = ("map", "imap", "imap_unordered", "starmap", "submit", "apply_async")
 # A notebook may get these from a star import, or from a cell that is missing.
 _USUAL_ALIASES = {"np": "numpy", "pd": "pandas", "plt": "matplotlib", "sns": "seaborn"}
@@ -89,9 +96,10 @@ def call_function(dotted: str, call: Call) -> Value:
         "pathlib",
         "IPython",
         "pprint",
+        "types",
     ):
         return containers.BUILTINS[name](call)
-    if dotted.endswith("path.join"):
+    if dotted.endswith(("path.join", "gfile.glob")):
         return files.join_path(call)
     if name == "partial" and call.args:
         return Partial(call.args[0], call.args[1:], call.kwargs)
@@ -132,13 +140,12 @@ def _role(package: str, name: str) -> str | None:
             return found
     if package == "numpy" or name.endswith("_split") or (package == "scipy" and name != "resample"):
         return knowledge.role("pandas", name) or knowledge.role("sklearn", name)
-    return names.role_of_class(name) if name[:1].isupper() and package != "torch" else None
+    return names.role_of_class(name) if not name.islower() and package != "torch" else None
 
 
 def by_role(role: str, call: Call) -> Value | None:
-    if role in _ESTIMATORS and (call.name[:1].isupper() or role != "row-wise"):
-        if role != "encoder" or call.name[:1].isupper():
-            return estimators.construct(call, role)
+    if role in _ESTIMATORS and (call.name[:1].isupper() or role not in ("row-wise", "encoder")):
+        return estimators.construct(call, role)
     return _BY_ROLE[role](call) if role in _BY_ROLE else None
 
 
@@ -171,6 +178,10 @@ def call_method(receiver: Value, call: Call) -> Value:
         )
     if name == "split" and _is_splitter(data, call):
         return splitting.folds(call)
+    if name == "sample" and data.estimator and data.estimator.role == "sampler":
+        return splitting.resample(call, data.estimator.name, call.operands[1:])
+    if name == "search" and data.estimator:
+        return training.tune_network(call)
     if name in estimators.METHODS and _has_estimator_method(data, call):
         return estimators.METHODS[name](call)
     if data.estimator or isinstance(receiver, Instance):
@@ -258,6 +269,7 @@ def _string_method(call: Call) -> Value:
     if call.name in ("startswith", "endswith") and (affix := text_of(call.arg(1))):
         return Const(getattr(text, call.name)(affix))
     result = derive(call.operands[1:])
+    result.marks = without(result.marks, Window)  # It slid over characters.
     result.symbol = hash((call.name, *map(symbol_of, call.operands)))
     result.text = text.rpartition("}")[2] if call.name == "format" else ""
     return result
@@ -269,6 +281,8 @@ def call_object(value: Value, call: Call) -> Value:
     if scores.compares_with_truth(call.operands) and not names.is_network(call.name):
         return scores.metric(call)
     role = data.estimator.role if data.estimator else None
+    if role == "stopper":
+        return training.stop_by(call)
     features = max(map(as_data, call.operands), key=rank, default=Data())
     if features.rows and (
         role in ("network", "model") or (role is None and names.is_network(call.name))
@@ -285,11 +299,18 @@ def unknown_call(call: Call) -> Value:
     """A call that no table knows is taken to work row by row."""
     state = call.state
     operands = [*call.args, *(v for k, v in call.kwargs.items() if k not in _SIZES)]
-    if len(operands) > 1 and scores.compares_with_truth(operands):
+    is_arithmetic = call.package in _ARRAY_PACKAGES
+    if len(operands) > 1 and (
+        scores.measures_error(call.site, operands)
+        if is_arithmetic
+        else scores.compares_with_truth(operands)
+    ):
         scored = scores.score(state, call.site, operands)
-        if call.package not in _ARRAY_PACKAGES:
+        if call.is_method and call.name in _ACCUMULATING and isinstance(meter := operands[0], Data):
+            meter.marks = scored.marks
+        if not is_arithmetic:
             return scored
-    if names.is_score(call.name) and (judged := _judged(call)):
+    if judged := _judged(call):
         return judged
     if (paired := _paired(call, operands)) is not None:
         return paired
@@ -310,11 +331,20 @@ def unknown_call(call: Call) -> Value:
 
 
 def _judged(call: Call) -> Data | None:
-    """`evaluate(model, X_test, y_test)`, from a module that is out of sight."""
+    """`report(model, X_test, y_test)` or `run(X_train, y_train, X_test, y_test)`, out of sight."""
+    is_foreign = (
+        call.package not in _NEVER_SCORING and not call.is_method and len(call.operands) > 2
+    )
+    if not is_foreign and not names.is_score(call.name):
+        return None
     tables = list(map(as_data, call.operands))
     models = [table for table in tables if table.estimator and table.estimator.fits]
     features = [table for table in tables if rank(table) >= 3]
-    return training.evaluate(call, models[0], features[0]) if models and features else None
+    if len(features) >= 4 and not models and not any(map(names.purpose, call.targets)):
+        return training.fit_and_score(call, features)
+    if models and len(features) >= (1 if names.is_score(call.name) else 2):
+        return training.evaluate(call, models[0], features[-1 if len(features) >= 4 else 0])
+    return None
 
 
 def augmented(call: Call, data: Data) -> Data:
@@ -399,8 +429,7 @@ def _wrapper(call: Call) -> Value:
     call.state.rows_of(data)
     if sampler.rows and sampler.rows.is_divided and sampler.form is Form.POSITIONS:
         return indexing.get(call.state, data, Key(call.site, [sampler], "iloc"))
-    if "sampler" in call.kwargs and data.rows and not sampler.rows:
-        return data.copy()
+
     return data.copy()
 
 

@@ -24,6 +24,7 @@ from leakguard.flow.values import (
     Data,
     Estimator,
     Form,
+    Function,
     Instance,
     Items,
     Table,
@@ -40,6 +41,7 @@ MAX_STEPS = 12
 _POSITIONAL = {
     "search": ("estimator", "param_grid"),
     "stopper": ("monitor",),
+    "row-wise": ("func",),
     "trainer": ("model", "args"),
 }
 _DISTORTIONS = ("range", "flip")
@@ -109,7 +111,8 @@ def data_model(call: Call) -> Value:
 
 
 def _features(call: Call) -> Data:
-    return call.data(1, "X", "x", "data", "raw_documents", "generator", "exog", "X_train")
+    given = call.arg(1, "X", "x", "data", "raw_documents", "generator", "exog", "X_train")
+    return call.state.table(given)
 
 
 def _label(call: Call) -> Data:
@@ -132,12 +135,19 @@ def _fit(call: Call) -> Value:
     value, features, label = call.args[0], _features(call), _label(call)
     if not call.args[1:] and features.rows is None:
         return value
+    if len(call.args) == 5:  # LazyPredict, and some models written from scratch
+        if scored := training.fit_and_score(call, list(map(as_data, call.args[1:]))):
+            return scored
     unlabelled = call.arg(2, "y", "Y") is None and not call.kwargs
     model = estimator_of(call.state, value, "transformer" if unlabelled else "model")
     if _transforms(model):
         _learn(call, model, features)
     elif model.role == "search":
         training.search(call, value, features, label)
+    elif model.role == "composite" and (searches := list(filter(_is_search, model.steps))):
+        training.search(call, searches[0], features, label)
+        training.fit(call, model, features, label)
+        model.learnt |= only(marks_of(searches[0]), Choose)
     elif model.role not in ("generator", "unsupervised", "sampler"):
         if "epochs" in call.kwargs and not model.name:
             model.role = "network"
@@ -148,6 +158,11 @@ def _fit(call: Call) -> Value:
         if model.role == "network":
             return _history(scores)
     return value
+
+
+def _is_search(value: Value) -> bool:
+    estimator = as_data(value).estimator
+    return estimator is not None and estimator.role == "search"
 
 
 def _history(scores: Marks) -> Data:
@@ -185,6 +200,11 @@ def _learnt_by(state: State, model: Estimator) -> Marks:
 def _transform(call: Call) -> Value:
     features = _features(call)
     model = estimator_of(call.state, call.args[0], "row-wise")
+    if (
+        isinstance(function := model.options.get("func"), Function)
+        and call.name != "inverse_transform"
+    ):
+        return call.state.invoke(function, call.onward(function.name, features.copy()))
     keeps_columns = model.role not in ("composite", "label-transformer") and bool(model.name)
     result = derive([features], keeps_columns)
     if call.name != "inverse_transform":
@@ -207,14 +227,10 @@ def _predict(call: Call) -> Value:
         return derive([_features(call)]).copy(model.learnt)
     features = _features(call)
     if features.rows is None and model.role == "data-model":
-        return _forecast(call, model)
+        return Data()
     if model.role in TRANSFORMERS:
         model.role, model.learnt = "model", NO_MARKS
     return training.predict(call.state, call.site, call.args[0], features)
-
-
-def _forecast(call: Call, model: Estimator) -> Value:
-    return Data()
 
 
 def _fit_predict(call: Call) -> Value:

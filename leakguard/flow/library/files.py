@@ -3,7 +3,7 @@
 from pathlib import PureWindowsPath
 
 from leakguard.flow import names
-from leakguard.flow.columns import UNKNOWN_COLUMNS, Columns
+from leakguard.flow.columns import Columns
 from leakguard.flow.events import Choose, only
 from leakguard.flow.library.derive import column_names
 from leakguard.flow.library.indexing import named_step
@@ -34,6 +34,12 @@ def _file_name(path: Value | None) -> str:
     return PureWindowsPath(text).name if whole else ""
 
 
+def _telling_part(path: Value | None) -> str:
+    """The file's name, or for a pattern such as `valid/*.tfrec`, its folder's."""
+    parts = PureWindowsPath(text_of(path)).parts
+    return next((part for part in reversed(parts) if not part.startswith("*")), "")
+
+
 def load(call: Call) -> Value:
     state, path = call.state, call.arg(0, *_PATHS)
     if name := _file_name(path):
@@ -46,19 +52,14 @@ def load(call: Call) -> Value:
         return Data(given.rows)
     sheet = symbol_of(call.arg(None, "sheet_name", "key") or NONE)
     rows = state.source(
-        (text_of(path) if isinstance(path, Const) else given.symbol, sheet), name or text_of(path)
+        (text_of(path) if isinstance(path, Const) else given.symbol, sheet), _telling_part(path)
     )
     if state.repeats() and not isinstance(path, Const):
         rows = rows.then(state.item_step(call.site, By.FILE))
-    is_frame = (
-        call.package in ("pandas", "polars") and not {"usecols", "index_col"} & call.kwargs.keys()
-    )
-    columns = Columns(exact=True, site=call.site) if is_frame else UNKNOWN_COLUMNS
-    if call.package == "pandas" and "usecols" not in call.kwargs:
-        columns = Columns(exact=True, site=call.site).drop(
-            column_names(call.arg(None, "index_col"))[0]
-        )
-    return Data(rows, columns)
+    if call.package not in ("pandas", "polars") or "usecols" in call.kwargs:
+        return Data(rows)
+    index, _ = column_names(call.arg(None, "index_col"))
+    return Data(rows, Columns(exact=True, site=call.site).drop(index))
 
 
 def load_sample(call: Call) -> Value:

@@ -34,6 +34,8 @@ _VIEWS = ("values", "str", "dt", "cat", "A", "data", "dataset", "tensors", "arra
 
 def attribute(state: State, site: Site, data: Data, name: str) -> Value:
     """`data.name`"""
+    if data.form is Form.PLOT:
+        return data
     symbol = hash((data.symbol, name))
     if name == "shape":
         return Items([length(data)], Data(symbol=symbol))
@@ -61,7 +63,7 @@ def attribute(state: State, site: Site, data: Data, name: str) -> Value:
         and data.form is not Form.BUNCH
         and (data.rows and data.rows.firm or data.form is Form.EXPRESSION)
     ):
-        return _whole_dataset(data) if name == "dataset" else data
+        return data
     if name == "T":
         return Data(None, marks=marks_of(data)) if data.rows and data.rows.firm else data
     if data.columns.only is not None:
@@ -76,10 +78,6 @@ def attribute(state: State, site: Site, data: Data, name: str) -> Value:
     return Data(
         state.source(symbol, name if is_table else "", is_table), marks=data.marks, symbol=symbol
     )
-
-
-def _whole_dataset(data: Data) -> Data:
-    return data
 
 
 def length(data: Data) -> Data:
@@ -111,15 +109,17 @@ def keeps_columns(call: Call) -> Value:
             first.members()
         ):
             scores.score(call.state, call.site, first.members())  # They are set side by side.
-        return _from_dict(first)
-    if isinstance(first, Items) and not first.collected:
-        if not any(as_data(member).rows for member in first.members()):
-            return first if call.name != "DataFrame" else Data(marks=marks_of(first))
+        return _from_dict(call.state, first)
+    if isinstance(first, Items) and not first.collected and as_data(first).rows is None:
+        if call.name != "DataFrame" and (call.is_method or not _holds_records(first)):
+            return first
     data = as_data(first)
     if first is None or isinstance(first, Const):
         return Data() if first is None else first
     result = data.copy()
     result.about = data.about if data.form in (Form.LENGTH, Form.RANKED) else None
+    if result.form is Form.NOISE and call.name == "DataFrame":
+        result.form = Form.PLAIN
     if result.rows is None and result.form is Form.PLAIN and not call.is_method:
         result.rows = None if among(result.marks, Evaluate) else call.state.unknown().rows
     if call.name == "DataFrame" and (given := call.arg(2, "columns")):
@@ -127,6 +127,11 @@ def keeps_columns(call: Call) -> Value:
     if call.name == "reset_index" and data.form is Form.SUMMARY:
         result.form = Form.SUMMARY
     return call.result(result)
+
+
+def _holds_records(items: Items) -> bool:
+    """Whether a loop made each member of a list, and they are neither names nor scores."""
+    return bool(items.rest) and items.form is Form.PLAIN and not among(marks_of(items), Evaluate)
 
 
 def _records(given: Value | None, header: Value | None) -> Table | None:
@@ -158,21 +163,23 @@ def relabelled(columns: Columns, given: Value) -> Columns:
     return Columns()
 
 
-def _from_dict(table: Table) -> Data:
-    data = as_data(table)
+def _from_dict(state: State, table: Table) -> Data:
     frame = Data(
-        data.rows,
+        as_data(table).rows or state.unknown().rows,
         Columns(open=table.rest is not None, exact=True),
         table.marks | marks_of(table.rest),
     )
     named = {str(k): indexing.assigned_column(frame, str(k), v) for k, v in table.entries.items()}
     frame.columns = frame.columns.assign(named)
-    if among(frame.columns.marks, Evaluate):
+    is_summary = as_data(table).rows is None and among(frame.columns.marks, Learn)
+    if is_summary or among(frame.columns.marks, Evaluate):
         frame.rows, frame.columns = None, frame.columns.vague()
     return frame
 
 
 def element_wise(call: Call) -> Value:
+    if call.name == "normalize" and call.option(None, "axis") == 0:
+        return statistics.learning_function(call)
     fills = call.arg(1, "value")
     data = call.data(0)
     if (
@@ -295,6 +302,11 @@ def _query(call: Call) -> Value:
     return call.result(data.with_rows(data.rows and data.rows.then(step)))
 
 
+def _get_group(call: Call) -> Value:
+    data = call.data(0)
+    return data.with_rows(data.rows and data.rows.then(call.state.item_step(call.site, By.FILE)))
+
+
 def _is_in(call: Call) -> Value:
     return operators.is_in(call.site, call.data(0), call.arg(1, "values") or Data())
 
@@ -335,7 +347,8 @@ def _for_each_row(call: Call, function: Value, data: Data) -> Data:
         result = as_data(call.state.invoke(function, call))
     if data.columns.only is not None:
         return derive([data, result.with_rows(None)], keeps_columns=True, led=True)
-    columns = result.columns if result.rows else single(Column(result.columns.marks))
+    is_made_of_columns = result.rows or result.columns.only is not None
+    columns = result.columns if is_made_of_columns else single(Column(result.columns.marks))
     return Data(data.rows, columns, data.marks | result.marks)
 
 
@@ -418,10 +431,7 @@ def _filter(call: Call) -> Value:
 
 def _iterate_rows(call: Call) -> Value:
     data = call.data(0)
-    if data.rows is None:
-        return data
-    rows = data.rows.then(call.state.item_step(call.site))
-    return Data(data.rows, data.columns, data.marks)
+    return data if data.rows is None else Data(data.rows, data.columns, data.marks)
 
 
 METHODS: dict[str, Callable[[Call], Value]] = {
@@ -438,6 +448,7 @@ METHODS: dict[str, Callable[[Call], Value]] = {
         (_set_index, "set_index"),
         (_head, "head tail take skip"),
         (_query, "query"),
+        (_get_group, "get_group"),
         (_is_in, "isin is_in in1d"),
         (_apply, "apply map applymap transform pipe progress_apply map_elements"),
         (_alias, "alias"),

@@ -40,6 +40,8 @@ class Key:
 def get(state: State, data: Data, key: Key) -> Data:
     """`data[key]`"""
     first = key.parts[0]
+    if data.form is Form.PLOT:
+        return data
     if data.form is Form.RANKED and constant(first) in (0, -1):
         return first_ranked(state, key.site, data)
     if len(key.parts) == 1 and not key.accessor and not _picks_rows(data, first, key.name):
@@ -167,6 +169,8 @@ def sliced(state: State, data: Data, index: Slice, site: Site) -> Rows:
     if all(moving) and state.loops:
         cut.loop = state.loops[-1]
         cut.name = "window" if cut.loop.slides else "batch"
+    if start is None and as_data(index.stop).form is Form.LENGTH:
+        cut.name = "cutting to length"
     if cut.start and cut.stop:
         return data.rows.then(Step(hash((cut.start, cut.stop)), TRAINING, cut))
     # A head and a tail that meet are the two sides of one cut.

@@ -7,7 +7,7 @@ from typing import Any
 
 from leakguard.flow.events import Augment, Learn, Site, only
 from leakguard.flow.library.derive import column_names, derive, names_in
-from leakguard.flow.library.scores import compares_with_truth, score
+from leakguard.flow.library.scores import compares_with_truth, measures_error, score
 from leakguard.flow.library.stacking import copied, stack
 from leakguard.flow.library.statistics import statistic
 from leakguard.flow.rows import By, Cut, Step, union
@@ -58,7 +58,7 @@ def binary(state: State, site: Site, op: str, left: Value, right: Value) -> Valu
         return _fold(op, left, right)
     if isinstance(left, Items) and (result := _on_lists(site, op, left, right)):
         return result
-    if op in ("Subtract", "BitAnd") and compares_with_truth([left, right]):
+    if op in ("Subtract", "BitAnd") and measures_error(site, [left, right]):
         return score(state, site, [left, right])
     if op == "Divide" and (mean := _mean(state, site, as_data(left), as_data(right))):
         return mean
@@ -178,8 +178,10 @@ def _subject(value: Value) -> int:
 
 
 def _mask_step(site: Site, key: int, side: int, data: Data, name: str = "") -> Step:
-    marks = only(marks_of(data), Learn) - data.marks
-    return Step(key, side, Cut(By.MASK, site, name, columns=names_in(data.columns), marks=marks))
+    tested, marks = data.columns.blend(), only(marks_of(data), Learn)
+    return Step(
+        key, side, Cut(By.MASK, site, name, columns=tested.origins, tested=tested, marks=marks)
+    )
 
 
 def _decide(op: str, left: Value, right: Value) -> bool | None:
@@ -232,6 +234,8 @@ def invert(site: Site, value: Value) -> Data:
         data.selects = (selects[0].opposite(),)
     elif selects:
         data.selects = (Step(symbol_of(value), 0, Cut(By.PICK, site)),)
+    elif data.columns.only:
+        data.selects = (_mask_step(site, symbol_of(value), 0, data, "=="),)
     else:
         data.selects = (Step(symbol_of(value), 1, Cut(By.PICK, site)),)
     return data

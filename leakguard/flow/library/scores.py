@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import libcst as cst
 
+from leakguard.flow import names
 from leakguard.flow.events import (
     NO_MARKS,
     Choose,
@@ -21,7 +22,7 @@ from leakguard.flow.events import (
     without,
 )
 from leakguard.flow.library.derive import column_names, derive
-from leakguard.flow.rows import By, Rows, contains
+from leakguard.flow.rows import By, Loop, Rows, contains
 from leakguard.flow.state import Call, State
 from leakguard.flow.values import (
     Const,
@@ -100,6 +101,20 @@ def compares_with_truth(operands: Sequence[Value]) -> bool:
     return any(_may_be_label(truth, p) for truth in truths for p in predictions[-2:])
 
 
+def measures_error(site: Site, operands: Sequence[Value]) -> bool:
+    """Whether arithmetic on predictions scores them. On a whole file, it may just adjust them."""
+    if not compares_with_truth(operands):
+        return False
+    is_split_off = any(p.rows.is_divided for p in among(all_marks(operands), Predict))
+    return is_split_off or _has_label(operands) or names.mentions_truth(site.node)
+
+
+def _has_label(operands: Sequence[Value]) -> bool:
+    fits = [fit for made in among(all_marks(operands), Predict) for fit in made.fits]
+    columns = {as_data(v).columns.only for v in operands if not among(marks_of(v), Predict)}
+    return any(fit.label.only and fit.label.only in columns for fit in fits)
+
+
 def _may_be_label(truth: Data, prediction: Predict) -> bool:
     assert truth.rows
     if truth.form is not Form.PLAIN or truth.estimator:
@@ -126,10 +141,15 @@ def show(state: State, site: Site, values: Sequence[Value]) -> None:
 def has_candidates(state: State, scores: Sequence[Evaluate]) -> bool:
     """Whether the scores are those of rival models, and not just those of folds or batches."""
     return len({s.prediction for s in scores}) > 1 or any(
-        s.is_sweep
-        or any(loop not in state.loops and not (loop.splits or loop.over_rows) for loop in s.loops)
+        s.is_sweep or any(loop not in state.loops and _tries_rivals(loop, s) for loop in s.loops)
         for s in scores
     )
+
+
+def _tries_rivals(loop: Loop, score: Evaluate) -> bool:
+    """A loop that makes a new hold-out split in each round is trying seeds or settings."""
+    holds_out = any(s.key in loop.splits and s.cut.by is By.SPLIT for s in score.rows.steps())
+    return not loop.over_rows and (holds_out or not loop.splits)
 
 
 def choose(state: State, site: Site, name: str, marks: Marks, chooser: Chooser) -> Marks:
@@ -147,7 +167,8 @@ def best_of(state: State, site: Site, name: str, marks: Marks) -> Marks:
 def extreme(call: Call, marks: Marks) -> Marks:
     """`max` or `min` over scores. Taking both describes a range, and chooses nothing."""
     state, scores = call.state, tuple(among(marks, Evaluate))
-    if not scores:
+    # The largest gap between the two rates of a ROC curve is a metric in its own right.
+    if all(names.called(score.site.node) == "roc_curve" for score in scores):
         return NO_MARKS
     other = (
         call.name.replace("max", "min") if "max" in call.name else call.name.replace("min", "max")
@@ -172,7 +193,7 @@ def _keeps_best_so_far(call: Call) -> bool:
 def extreme_position(call: Call) -> Value:
     """`argmax` and its kin: a choice among scores, or else a row's most likely class."""
     marks = all_marks(call.args[:1])
-    if chosen := best_of(call.state, call.site, call.name, marks):
+    if not only(marks, Predict) and (chosen := best_of(call.state, call.site, call.name, marks)):
         return Data(marks=without(marks, Evaluate) | chosen)
     return derive(call.args[:1])
 

@@ -157,6 +157,8 @@ def append(state: State, site: Site, target: Items, value: Value, many: bool = F
     if isinstance(value, Const):
         target.marks |= only(state.conditions, Predict)
     repeats = state.repeats(target.depth)
+    if repeats and isinstance(value, Const):
+        value = state.decided(value)
     doubtful = isinstance(value, Const) and state.in_branch
     if not (many or repeats or doubtful or target.rest or len(target.items) >= MAX_ITEMS):
         target.items.append(value)
@@ -185,4 +187,6 @@ def _as_collected(state: State, row: Data, depth: int) -> Data:
     if any(step.cut.by is By.ITEM for step in rows.steps()):
         windows = []  # They slide within one row.
     form = Form.POSITIONS if row.form is Form.POSITIONS else Form.PLAIN
-    return Data(rows, row.columns.vague(), row.marks.union(windows), form)
+    is_one_value = row.columns.only is not None and not windows
+    columns = row.columns if is_one_value else row.columns.vague()
+    return Data(rows, columns, row.marks.union(windows), form)

@@ -70,7 +70,7 @@ def statistic(call: Call) -> Value:
     if (isinstance(first, Items) and not first.collected) or (
         data.form is not Form.GROUPED and not along_rows(call)
     ):
-        return derive(call.args[:1] if not isinstance(first, Items) else first.members())
+        return derive(first.members()) if isinstance(first, Items) else _within_rows(data)
     if data.form in (Form.MISSINGNESS, Form.POSITIONS) or data.selects and data.form is Form.PLAIN:
         return Data()
     if data.form is Form.EXPRESSION:
@@ -124,8 +124,16 @@ def reduction(call: Call) -> Value:
         if call.name == "sum" and data.form is Form.PLAIN and not data.selects:
             total.form, total.about = Form.TOTAL, data
         return total
-    result = derive(call.args[:1])
+    result = _within_rows(data)
     result.selects = data.selects and (Step(new_symbol(), 1, data.selects[0].cut),)
+    return result
+
+
+def _within_rows(data: Data) -> Data:
+    """One value for each row. It is made from all the columns, if they are named."""
+    result = derive([data])
+    if data.columns.exact and not data.columns.open:
+        result.columns = single(data.columns.blend())
     return result
 
 

@@ -12,6 +12,7 @@ from leakguard.flow.events import (
     Evaluate,
     Fit,
     Learn,
+    Learner,
     Marks,
     Predict,
     Scoring,
@@ -22,7 +23,7 @@ from leakguard.flow.events import (
 )
 from leakguard.flow.library.scores import choose
 from leakguard.flow.library.splitting import fold_step
-from leakguard.flow.rows import TRAINING, By, Cut, Rows, Step
+from leakguard.flow.rows import TRAINING, By, Cut, Rows, Step, disjoint
 from leakguard.flow.state import Call, State
 from leakguard.flow.values import (
     Data,
@@ -103,7 +104,30 @@ def fit(call: Call, model: Estimator, features: Data, label: Data, goes_on: bool
     goes_on = (
         goes_on or model.role == "network" or constant(model.options.get("warm_start")) is True
     )
-    record_fit(state, model, event, _shaping(features), goes_on)
+    if features is label:
+        state.autoencoders = (event,)
+    record_fit(state, model, event, _shaping(features) | _made_by_models(features), goes_on)
+
+
+def _made_by_models(features: Data) -> Marks:
+    """A model whose output is a feature is a transformer. Out-of-fold predictions are fair."""
+    return frozenset(
+        Learn(fit.site, Learner.TRANSFORMER, made.model.name, fit.rows, fit.label.blend().origins)
+        for made in among(marks_of(features), Predict)[-MAX_FITS:]
+        for fit in made.fits[-1:]
+        if not any(step.cut.by is By.FOLD for step in fit.rows.steps())
+    )
+
+
+def fit_and_score(call: Call, tables: list[Data]) -> Data | None:
+    """One call that is given the features and labels of both sides of a split."""
+    train = tables[0]
+    apart = [t for t in tables if t.rows and train.rows and disjoint(t.rows, train.rows)]
+    if len(apart) < 2:
+        return None
+    model = Data()
+    fit(call, estimator_of(call.state, model), train, Data())
+    return evaluate(call, model, apart[0])
 
 
 def record_fit(state: State, model: Estimator, event: Fit, marks: Marks, goes_on: bool) -> None:
@@ -122,7 +146,9 @@ def predict(state: State, site: Site, value: Value, features: Data) -> Data:
     rows = _without_batches(state.rows_of(features))
     inputs = marks_of(features)
     marks = model.learnt | settings_of(value) | _shaping(features)
-    event = state.emit(Predict(site, model, rows, model.fits, marks, only(inputs, Augment)))
+    # An encoder is never fitted itself: it shares the layers of an autoencoder.
+    fits = model.fits or (state.autoencoders if model.name == "Model" else ())
+    event = state.emit(Predict(site, model, rows, fits, marks, only(inputs, Augment)))
     return Data(features.rows, single(Column()), only(inputs, Learn, Window) | {event})
 
 
@@ -159,7 +185,7 @@ def _out_of_fold(call: Call, model: Value, features: Data, label: Data, step: St
     rows = state.rows_of(features)
     state.align([features, label])
     event = _fit_event(call.site, estimator, rows.then(step), features, features.label or label)
-    marks = settings_of(model) | _shaping(features)
+    marks = settings_of(model) | _shaping(features) | _made_by_models(features)
     fits = (state.emit(event),)
     return state.emit(
         Predict(call.site, estimator, rows.then(step.opposite()), fits, marks, NO_MARKS)
@@ -227,6 +253,24 @@ def watch(call: Call, value: Value, features: Data, options: dict[str, Value]) -
             state, call.site, "the checkpoint", model.scores, Chooser.STOPPING
         )
     return model.scores
+
+
+def tune_network(call: Call) -> Value:
+    """Keras Tuner's `search`, which chooses by the score on the watched rows."""
+    tuner, features = estimator_of(call.state, call.args[0]), call.data(1, "x")
+    fit(call, tuner, features, call.data(2, "y"))
+    if scores := watch(call, call.args[0], features, {}):
+        tuner.learnt |= choose(call.state, call.site, "the search", scores, Chooser.SEARCH)
+    return Data()
+
+
+def stop_by(call: Call) -> Value:
+    """An early stopper that a hand-written loop calls with each score."""
+    scores = only(all_marks(call.operands), Evaluate)
+    chosen = choose(call.state, call.site, "early stopping", scores, Chooser.STOPPING)
+    for score in among(scores, Evaluate):
+        score.prediction.model.learnt |= chosen
+    return Data()
 
 
 def _watched(call: Call, model: Estimator, features: Data) -> Data | None:

@@ -13,9 +13,10 @@ def check(evidence: Evidence) -> Iterator[Leak]:
     for held in evidence.held_out:
         if held.split is None or held.trained is None or held.split.cut.by_group:
             continue
+        of_labels = [fit.label_marks for fit in held.score.prediction.fits]
         windows = among(held.score.marks, Window)
         for window in windows:
-            if window.looks_ahead:
+            if window.looks_ahead and not any(window in marks for marks in of_labels):
                 message = f"`{window.name}` makes a feature from later rows"
                 yield held.leak("LG602", window.site, message, "looks ahead here")
         cut = held.split.cut

@@ -38,14 +38,13 @@ def _balances(held: HeldOut, part: Part, step: Step) -> bool:
         return False
     position = part.steps.index(step)
     before = part.steps[position - 1] if position else None
-    if before is None or before.cut.by is not By.MASK or before.cut.name not in ("==", "group"):
+    if before is None or before.cut.by is not By.MASK:
         return False
-    return (
-        bool(before.cut.columns & held.labels)
-        or not (held.labels and before.cut.columns)
-        and step.cut.by is not By.SLICE
-        and len(held.rows.parts) > 1
-    )
+    is_pooled, is_class = len(held.rows.parts) > 1, before.cut.name in ("==", "group")
+    if before.cut.columns & held.labels:
+        return is_class or is_pooled
+    is_drawn = step.cut.by is not By.SLICE or bool(step.cut.name)
+    return is_class and is_pooled and is_drawn and not (held.labels and before.cut.columns)
 
 
 def _before_split(evidence: Evidence, held: HeldOut, step: Step, name: str) -> Leak:

@@ -38,6 +38,12 @@ def _check_choice(evidence: Evidence, choice: Choose, basis: HeldOut) -> Iterato
         and saw(rows, held.rows)
         and held.score in evidence.shown
     ]
+    is_argument = any(source.is_parameter and not steps for source, steps in rows.parts)
+    if is_argument and evidence.trace.purposes(rows) != {TEST}:
+        # A caller may test the winner elsewhere, but not so a cross-validation of it.
+        rescored = [held for held in rescored if held.score.scoring is Scoring.CROSS_VALIDATION]
+        if not rescored:
+            return
     for held in rescored:
         yield _leak(choice, basis, held.score.site, rescored=True)
     reports = [show for show in evidence.shows if _reports_winner(evidence, show, choice, rows)]
@@ -53,10 +59,8 @@ def _is_cleared(evidence: Evidence, choice: Choose, rows: Rows) -> bool:
     """Whether a score on untouched rows follows, or may follow in a caller that is out of sight."""
     if evidence.trace.purposes(rows) == {TEST}:
         return evidence.is_tested_later(rows, choice)
-    is_argument = any(source.is_parameter and not steps for source, steps in rows.parts)
     return (
-        is_argument
-        or evidence.comes_from_caller(rows)
+        evidence.comes_from_caller(rows)
         or evidence.is_tested_later(rows, choice)
         or _is_tested_alongside(evidence, choice.scores[-1], rows)
     )
@@ -85,6 +89,9 @@ def _reports_winner(evidence: Evidence, show: Show, choice: Choose, rows: Rows) 
         return False  # It is a line in the training log.
     if not show.marks.isdisjoint(choice.scores):
         return True
+    picks_epoch = choice.scores[-1].prediction.model.role == "network"
+    if picks_epoch and evidence.trace.purposes(rows) != {TEST}:
+        return False
     # The winner is named beside a table of all the scores.
     return choice.chooser is Chooser.COMPARISON and not evidence.shown.isdisjoint(choice.scores)
 
