@@ -20,7 +20,7 @@ for proxy in label_proxies(X, y):
 
 _, ax = plt.subplots(layout="constrained")
 colours = ["C1" if column == "minutes_late" else "C0" for column in alone]
-ax.bar_label(ax.bar(list(alone), list(alone.values()), color=colours), fmt="%.0f%%")
+ax.bar_label(ax.bar(list(alone), list(alone.values()), color=colours), fmt="%.0f%%", padding=4)
 ax.axhline(guess, color="C2", linestyle=":", label='always guess "on time"')
 ax.set(xlabel="the model's only column", ylabel="accuracy (%)", ylim=(0, 110))
 ax.set_title("One column is too good to be true")

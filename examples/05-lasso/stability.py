@@ -37,7 +37,7 @@ ax.plot(SHUFFLES, nested, "o", color="C0", label="nested")
 ax.plot(SHUFFLES, quoted, "^", color="C1", label="non-nested")
 ax.set(xlabel="shuffle of the rows", ylabel="mean absolute error", xticks=SHUFFLES, ymargin=0.2)
 ax.set_title("The search's own error is too low")
-ax.legend(loc="upper right", ncols=2)
+ax.legend(loc="upper left", ncols=2)
 
 _, ax = plt.subplots(layout="constrained")
 ax.bar_label(ax.bar([str(each) for each in PENALTIES], [wins[each] for each in PENALTIES]))

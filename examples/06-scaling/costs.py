@@ -45,7 +45,7 @@ for name, step in steps.items():
     gaps = [r2(step(cars), *fold) - r2(step(cars.iloc[fold[0]]), *fold) for fold in folds]
     gap, (low, high) = np.mean(gaps), corrected_interval(gaps, test_to_train=1 / 4)
     print(f"{name:11}{gap:+z.3f}  (95% interval {low:+z.3f} to {high:+z.3f})")
-    ax.bar_label(ax.bar(name, gap, color="C1"), [f"{gap:+z.3f}"])
+    ax.bar_label(ax.bar(name, round(gap, 3), color="C1"), [f"{gap:+z.3f}"])
 ax.set(xlabel="step fitted before the split", ylabel="R² that the leak adds", ymargin=0.1)
 ax.set_title("Only the step that reads the label costs much")
 plt.show()

@@ -14,4 +14,5 @@ for name, splitter in {
 }.items():
     result = nested_cv(LinearRegression(), X, y, cv=splitter, scoring="neg_mean_squared_error")
     errors = -result.scores
-    print(f"{name:15}{errors.mean():.4f}  (splits from {errors.min():.1f} to {errors.max():.1f})")
+    spread = f"  (from {errors.min():.1f} to {errors.max():.1f})" if len(errors) > 1 else ""
+    print(f"{name:15}{errors.mean():.4f}{spread}")

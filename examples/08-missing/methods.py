@@ -43,11 +43,13 @@ print(f"Deletion keeps {complete.sum()} of {len(y)} cars.")
 
 _, ax = plt.subplots(layout="constrained")
 outside, inside = zip(*scores.values(), strict=True)
-ax.plot(
-    [*scores, "gaps left in"], [*inside, as_they_are], "o", color="C0", label="inside the folds"
+inside, places = (*inside, as_they_are), np.arange(len(scores) + 1)
+ax.bar_label(
+    ax.bar(places[:-1] - 0.2, outside, 0.4, color="C1", label="outside the folds"), fmt="%.2f"
 )
-ax.plot(list(scores), outside, "^", color="C1", label="outside the folds")
-ax.set(xlabel="way to deal with the gaps", ylabel="R²", xmargin=0.1)
-ax.set_title("Deleting changes the score; where you impute hardly does")
-ax.legend()
+ax.bar_label(ax.bar(places + 0.2, inside, 0.4, color="C0", label="inside the folds"), fmt="%.2f")
+ax.set_xticks(places, [*scores, "gaps left in"])
+ax.set(xlabel="way to deal with the gaps", ylabel="R²", ylim=(0, 1))
+ax.set_title("Deletion costs far more than the leak")
+ax.legend(loc="upper center", ncols=2)
 plt.show()

@@ -26,18 +26,19 @@ def compare(name, degree):
         starts = f"  {TERMS[i]:12}{estimate:#10.5g}", ""
         for start, (way, (error, low, high)) in zip(starts, ways.items(), strict=True):
             print(f"{start:26}{way:10}{error[i]:#10.3g}   {low[i]:#.4g} to {high[i]:#.4g}")
-    return drawn, formula
+    return drawn, ways
 
 
-line, formula = compare("line", 1)
+line, ways = compare("line", 1)
 compare("parabola", 2)
 
 _, ax = plt.subplots(layout="constrained")
-slopes = line.samples[:, 1]
-ax.hist(slopes, bins=25, density=True, color="C0", label="bootstrap")
-grid = np.linspace(slopes.min(), slopes.max(), 200)
-ax.plot(grid, stats.norm.pdf(grid, line.estimate[1], formula[1]), color="C1", label="formula")
-ax.set(xlabel="slope of the line (mpg per horsepower)", ylabel="density")
+counts, _, _ = ax.hist(line.samples[:, 1], bins=25, color="C0", alpha=0.6)
+for (way, (_, low, high)), colour, height in zip(
+    ways.items(), ("C1", "C0"), (1.35, 1.1), strict=True
+):
+    ax.plot([low[1], high[1]], [height * counts.max()] * 2, "|-", color=colour, markersize=18)
+    ax.text(line.estimate[1], (height + 0.05) * counts.max(), f"95% by the {way}", ha="center")
+ax.set(xlabel="slope of the line (mpg per horsepower)", ylabel="resamples", ymargin=0.15)
 ax.set_title("The slope is less certain than the formula says")
-ax.legend()
 plt.show()

@@ -17,12 +17,18 @@ same = np.mean(test["patient"].to_numpy() == nearest["patient"].to_numpy())
 print(f"For {same:.0%} of test visits, the nearest training visit is by the same patient.")
 
 _, ax = plt.subplots(layout="constrained")
+# A few patients, from the lowest pulse to the highest.
+usual = load_visits().groupby("patient")[["pulse", "pressure"]].mean()
+patients = usual.loc[sorted(set(test["patient"]))].sort_values("pulse").index[::10]
+for patient in patients:
+    pulse, pressure = usual.loc[patient]
+    ax.annotate(f"patient {patient}", (pulse, pressure + 0.5), ha="center")
 for rows, marks, name in ((train, "C0o", "training visit"), (test, "C1^", "test visit")):
-    shown = rows[rows["patient"].between(1, 10)]
-    ax.plot(shown["patient"], shown["pulse"], marks, alpha=0.8, label=name)
-ax.set(xlabel="patient", ylabel="pulse (standardised)", xticks=range(1, 11), ymargin=0.2)
-ax.set_title("Test visits sit among the same patient's others")
-ax.legend(loc="upper right", ncols=2)
+    shown = rows[rows["patient"].isin(patients)]
+    ax.plot(shown["pulse"], shown["pressure"], marks, alpha=0.8, label=name)
+ax.set(xlabel="pulse (standardised)", ylabel="pressure (standardised)", xmargin=0.1, ymargin=0.25)
+ax.set_title("Each test visit has its own patient next door")
+ax.legend()
 
 train, test, nearest = split(load_prices(), ["day", "price"])
 adjacent = np.mean(abs(test["day"].to_numpy() - nearest["day"].to_numpy()) == 1)

@@ -3,11 +3,11 @@ from sklearn.model_selection import TimeSeriesSplit, cross_val_score
 from sklearn.neighbors import KNeighborsClassifier
 
 prices = load_prices()
-prices["month_mean"] = prices["price"].rolling(30).mean()
-prices["change"] = prices["price"].shift(-30) - prices["price"]
+prices["week_mean"] = prices["price"].rolling(7).mean()
+prices["change"] = prices["price"].shift(-7) - prices["price"]
 prices = prices.dropna()
-X, y = prices[["day", "price", "month_mean"]], prices["change"] > 0
+X, y = prices[["day", "price", "week_mean"]], prices["change"] > 0
 
-folds = TimeSeriesSplit(5, gap=30)  # A label is known only 30 days later.
+folds = TimeSeriesSplit(5, gap=7)  # A label is known only 7 days later.
 accuracy = cross_val_score(KNeighborsClassifier(3), X, y, cv=folds).mean()
-print(f"Up or down in 30 days? Accuracy: {accuracy:.0%}")
+print(f"Up or down in 7 days? Accuracy: {accuracy:.0%}")

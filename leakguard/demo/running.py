@@ -12,8 +12,10 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+import sklearn  # noqa: F401 (its thread pools can be limited only once they are loaded)
 from markupsafe import Markup
 from matplotlib import pyplot, rcsetup, style
+from threadpoolctl import threadpool_limits
 
 from leakguard.api import auditing, checking
 from leakguard.audits import Audit
@@ -34,7 +36,8 @@ _PROJECTED = {
     "axes.grid": True,
     "axes.grid.axis": "y",
     "axes.prop_cycle": rcsetup.cycler(color=[plots.HONEST, plots.LEAKY, plots.MUTED]),
-    "legend.frameon": False,
+    "legend.facecolor": "none",
+    "legend.edgecolor": plots.MUTED,
     "lines.linewidth": 3,
     "lines.markersize": 11,
 }
@@ -103,7 +106,8 @@ def _output(script: str) -> Output:
     with style.context(["default", plots.STYLE, _PROJECTED]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*cannot (be shown|show the figure)")
         try:
-            with redirect_stdout(io.StringIO()) as printed:
+            # On tables this small, threads spend their time waiting for each other.
+            with threadpool_limits(1), redirect_stdout(io.StringIO()) as printed:
                 runpy.run_path(script, run_name="__main__")
             figures = map(pyplot.figure, pyplot.get_fignums())
             drawn = {figure.axes[0].get_title(): plots.svg(figure) for figure in figures}
