@@ -1,5 +1,8 @@
 """Parses a cell with libcst, within limits that keep its parser from crashing."""
 
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
 import libcst
 
 from leakguard.source.cell import Cell, mishap
@@ -7,6 +10,9 @@ from leakguard.source.python2 import modernise
 from leakguard.source.scanning import excess, python_tree
 
 _REJECTED = (libcst.ParserSyntaxError, libcst.CSTValidationError, ValueError, SyntaxError)
+# Code within the limits needs up to 4 MB of stack, which Windows and most threads do not have.
+_STACK = 32 * 2**20
+_TOO_SHORT_TO_NEST = 500
 
 
 class ParseError(Exception):
@@ -43,14 +49,14 @@ def _parse(code: str, python2: bool) -> libcst.Module:
         message, offset = problem
         raise ParseError(message, code.count("\n", 0, offset) + 1, 1)
     try:
-        return libcst.parse_module(code)
+        return _parse_module(code)
     except _REJECTED as error:
         failure = _explain(code, error)
     modern = modernise(code)
     if modern == code or excess(modern):
         raise failure
     try:
-        module = libcst.parse_module(modern)
+        module = _parse_module(modern)
     except _REJECTED as error:
         later = _explain(modern, error)
         if later.row <= failure.row:
@@ -62,6 +68,17 @@ def _parse(code: str, python2: bool) -> libcst.Module:
             "this is Python 2 code, or from before Python 3.7", failure.row, failure.column
         )
     return module
+
+
+def _parse_module(code: str) -> libcst.Module:
+    if len(code) < _TOO_SHORT_TO_NEST:
+        return libcst.parse_module(code)
+    usual = threading.stack_size(_STACK)
+    try:
+        with ThreadPoolExecutor(1) as thread:
+            return thread.submit(libcst.parse_module, code).result()
+    finally:
+        threading.stack_size(usual)
 
 
 def _explain(code: str, rejection: Exception) -> ParseError:

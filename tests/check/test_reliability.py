@@ -152,6 +152,17 @@ def test_a_full_disk_loses_nothing():
 
 
 @posix
+def test_deep_code_needs_no_more_stack_than_windows_has():
+    import resource
+
+    write({"a.py": SCALED + "total = " + "X + " * 2_900 + "1\n"})
+    done = process(
+        "check", preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_STACK, (2**20, 2**20))
+    )
+    assert b"LG101" in done.stdout
+
+
+@posix
 def test_a_closed_pipe_is_quiet():
     write({"a.py": SCALED})
     reader, writer = os.pipe()
