@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from scipy import stats
-from sklearn.base import clone
+from sklearn.base import clone, is_classifier
 from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing, indexable
 
@@ -68,6 +68,8 @@ def bootstrap(
     if n_resamples < 2:
         raise ValueError(f"n_resamples must be at least 2, got {n_resamples!r}.")
     check_level(level)
+    if isinstance(groups, str):
+        raise TypeError(f"groups must be the values themselves, got {groups!r}.")
     *tables, groups = indexable(*data, groups)
     units, rows_of = _units(np.shape(tables[0])[0], groups)
     whole = statistic(*tables)
@@ -77,7 +79,7 @@ def bootstrap(
 
     def recompute(drawn: NDArray[np.intp]) -> Floats:
         rows = rows_of(drawn)
-        value = statistic(*(_safe_indexing(table, rows) for table in tables))
+        value = statistic(*(_resample(table, rows) for table in tables))
         return _numbers(value, names)
 
     rng = np.random.default_rng(random_state)
@@ -97,9 +99,16 @@ def bootstrap(
 def bootstrap_coefficients(estimator: Any, X: Any, y: Any, **options: Any) -> BootstrapResult:
     """The bootstrap of a linear model's intercept and coefficients. `options` are `bootstrap`'s.
 
-    A pipeline is refitted whole, and the coefficients are those of its last step.
+    A pipeline is refitted whole, and the coefficients are those of its last step. A resample that
+    lacks a class is left out, with a warning.
     """
-    return bootstrap(partial(_coefficients, estimator), X, y, **options)
+    classes = len(np.unique(y)) if is_classifier(estimator) else 0
+
+    def coefficients(X: Any, y: Any) -> pd.Series:
+        lacks_a_class = classes and len(np.unique(y)) < classes
+        return pd.Series(dtype=float) if lacks_a_class else _coefficients(estimator, X, y)
+
+    return bootstrap(coefficients, X, y, **options)
 
 
 def _units(row_count: int, groups: Any) -> tuple[NDArray[np.intp], Callable[[Any], Any]]:
@@ -117,6 +126,14 @@ def _units(row_count: int, groups: Any) -> tuple[NDArray[np.intp], Callable[[Any
 
 def _rows_in(members: list[NDArray[np.intp]], drawn: NDArray[np.intp]) -> NDArray[np.intp]:
     return np.concatenate([members[group] for group in drawn])
+
+
+def _resample(table: Any, rows: NDArray[np.intp]) -> Any:
+    """Row numbers start afresh, as pandas would align each repeated one with all its copies."""
+    drawn = _safe_indexing(table, rows)
+    index = table.index if isinstance(table, pd.DataFrame | pd.Series) else None
+    is_numbered = index is not None and index.name is None and index.dtype.kind == "i"
+    return drawn.reset_index(drop=True) if is_numbered else drawn
 
 
 def _numbers(value: Any, names: list[Any]) -> Floats:

@@ -58,6 +58,20 @@ def test_undefined_resamples_are_left_out():
     assert result.interval[0] < result.estimate < result.interval[1]
 
 
+def test_pandas_aligns_a_resample_row_by_row():
+    def joined_rows(cars):
+        return len(cars[["mpg"]].join(cars.weight))
+
+    assert bootstrap(joined_rows, CARS, n_resamples=5).interval == (392, 392)
+
+
+def test_a_resample_that_lacks_a_class_is_left_out():
+    X, y = np.arange(8.0)[:, None], [0] * 7 + [1]
+    with pytest.warns(UserWarning, match="NaN on"):
+        result = bootstrap_coefficients(LogisticRegression(), X, y, n_resamples=20)
+    assert 5 < len(result.samples) < 20
+
+
 def test_coefficients_are_named():
     model = make_pipeline(PolynomialFeatures(include_bias=False), LinearRegression())
     result = bootstrap_coefficients(model, CARS[["horsepower"]], CARS.mpg, n_resamples=20)
@@ -76,6 +90,7 @@ def test_coefficients_are_named():
         (lambda: bootstrap(VALUES, np.mean), "statistic and then its data"),
         (lambda: bootstrap(np.mean, [1]), "at least two rows"),
         (lambda: bootstrap(np.mean, VALUES, groups=[0] * 100), "two groups"),
+        (lambda: bootstrap(np.mean, VALUES, groups="site"), "values themselves"),
         (lambda: bootstrap(np.mean, VALUES, level=95), "between 0 and 1"),
         (lambda: bootstrap(np.mean, VALUES, method="best"), "method"),
         (lambda: bootstrap(np.mean, [*VALUES, np.nan]), "NaN on the data"),

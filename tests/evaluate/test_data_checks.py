@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import sparse
 from sklearn import datasets
 from sklearn.model_selection import train_test_split
 
@@ -132,3 +133,13 @@ def test_bad_input_names_its_cause(rng):
         label_proxies(X, X)
     with pytest.raises(ValueError, match="not in both tables"):
         shared_groups(X, X, ["typo"])
+
+
+def test_what_cannot_be_checked_does_not_pass_in_silence():
+    cars = auto_mpg()
+    with pytest.raises(TypeError, match="dense array, not a csr_matrix"):
+        label_proxies(sparse.csr_matrix(cars[["mpg"]]), cars.mpg)
+    with pytest.raises(TypeError, match="not a str"):
+        label_proxies(cars, "mpg")
+    with pytest.warns(UserWarning, match="no column name in common"):
+        duplicate_rows(cars, cars.to_numpy())

@@ -5,6 +5,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from scipy import sparse
+
+
+def as_frame(data: Any) -> pd.DataFrame:
+    if isinstance(data, str) or sparse.issparse(data):
+        raise TypeError(f"Pass a DataFrame or a dense array, not a {type(data).__name__}.")
+    return pd.DataFrame(data)
 
 
 def is_ordered(column: pd.Series) -> bool:

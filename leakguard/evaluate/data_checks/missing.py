@@ -13,7 +13,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import stats
 
-from leakguard.evaluate.data_checks.columns import balanced_sample, codes, is_ordered
+from leakguard.evaluate.data_checks.columns import as_frame, balanced_sample, codes, is_ordered
 
 SAMPLE_ROWS = 500
 MAX_PREDICTORS = 50
@@ -58,7 +58,7 @@ def missing_at_random(
     """
     if not 0 < alpha < 1:
         raise ValueError(f"alpha must lie between 0 and 1, got {alpha!r}.")
-    table, rng = pd.DataFrame(frame), np.random.default_rng(random_state)
+    table, rng = as_frame(frame), np.random.default_rng(random_state)
     absent = table.isna().to_numpy()
     counts = absent.sum(axis=0)
     tested = np.flatnonzero(np.minimum(counts, len(table) - counts) >= MIN_CASES)

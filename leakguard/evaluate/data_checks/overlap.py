@@ -1,6 +1,7 @@
 """Rows and groups that are on both sides of a split."""
 
 import re
+import warnings
 from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -9,7 +10,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from leakguard.evaluate.data_checks.columns import codes, is_ordered
+from leakguard.evaluate.data_checks.columns import as_frame, codes, is_ordered
 
 MIN_COPIES = 5
 MIN_SHARE = 0.02
@@ -95,9 +96,11 @@ def shared_groups(
 
 
 def _common_columns(train: Any, test: Any) -> tuple[pd.DataFrame, pd.DataFrame]:
-    first, second = (pd.DataFrame(side) for side in (train, test))
+    first, second = (as_frame(side) for side in (train, test))
     first, second = (side.loc[:, ~side.columns.duplicated()] for side in (first, second))
     common = first.columns.intersection(second.columns)
+    if common.empty and first.size and second.size:
+        warnings.warn("The tables have no column name in common to compare.", stacklevel=3)
     return first[common], second[common]
 
 

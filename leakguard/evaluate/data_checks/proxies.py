@@ -13,7 +13,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import stats
 
-from leakguard.evaluate.data_checks.columns import balanced_sample, codes, is_ordered
+from leakguard.evaluate.data_checks.columns import as_frame, balanced_sample, codes, is_ordered
 
 SAMPLE_ROWS = 4000
 MIN_ROWS = 50
@@ -37,7 +37,7 @@ class LabelProxy:
 
 def label_proxies(X: Any, y: Any, *, random_state: int = 0) -> list[LabelProxy]:
     """The columns of `X` that predict `y` almost without error, the strongest first."""
-    frame, label = pd.DataFrame(X), _one_column(y)
+    frame, label = as_frame(X), _one_column(y)
     if len(frame) != len(label):
         raise ValueError(f"X has {len(frame)} rows, but y has {len(label)}.")
     labels = codes(label)
@@ -55,7 +55,7 @@ def label_proxies(X: Any, y: Any, *, random_state: int = 0) -> list[LabelProxy]:
 
 
 def _one_column(y: Any) -> pd.Series:
-    table = pd.DataFrame(y)
+    table = as_frame(y)
     if table.shape[1] != 1:
         raise ValueError(f"y must be one column, but has {table.shape[1]}.")
     return table.iloc[:, 0].infer_objects()
