@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from leakguard import __version__
-from leakguard.catalogue import UnknownRuleError
+from leakguard.catalogue import UnknownRuleError, nearest
 from leakguard.lint.settings import SettingsError
 from leakguard.report.escaping import printable
 
@@ -33,7 +33,9 @@ class LazyCommands(click.Group):
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
-            return None
+            if ctx.resilient_parsing or cmd_name.startswith("-"):
+                return None
+            ctx.fail(printable(f"No such command `{cmd_name}`. {nearest(cmd_name, COMMANDS)}"))
         command: click.Command = getattr(import_module(f"{__name__}.{cmd_name}"), cmd_name)
         return command
 

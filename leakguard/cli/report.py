@@ -1,5 +1,6 @@
 """`leakguard report`."""
 
+import os
 import sys
 import time
 from collections.abc import Iterator, Sequence
@@ -77,7 +78,7 @@ def _audits(
     from leakguard.api.auditing import audit
 
     named = found.files.intersection(map(real_path, paths))
-    names = [found.name(path) for path in sorted(found.leaky | named) if path.is_file()]
+    names = [found.name(path) for path in sorted(found.leaky | named) if os.path.isfile(path)]
     for number, name in enumerate(names, 1):
         click.echo(f"Auditing {printable(name)} ({number}/{len(names)})", err=True)
         start = time.monotonic()

@@ -86,6 +86,7 @@ def update_baseline(
     entries |= Counter(entry_of(finding, path.parent, listing) for finding in findings)
     rows = ",\n".join(f"    {json.dumps(entry._asdict())}" for entry in sorted(entries.elements()))
     text = f'{{\n  "version": {VERSION},\n  "findings": [\n{rows}\n  ]\n}}\n'
+    path.parent.mkdir(parents=True, exist_ok=True)
     replace_content(path, text.encode())
 
 

@@ -77,7 +77,7 @@ def _examine(task: Task) -> Result:
     from leakguard.source.document import UnreadableError, read_document
     from leakguard.source.scanning import is_valid
 
-    if task.path.is_dir():
+    if os.path.isdir(task.path):
         return Result((file_finding(UNREADABLE, task.path, "This folder cannot be listed."),))
     try:
         document = read_document(task.path, task.content)

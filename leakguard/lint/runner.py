@@ -60,7 +60,7 @@ class Runner:
         tasks = [run.tasks[path] for path, run in owners.items()]
         for task, result in self.progress(examine_all(tasks, self.jobs), len(tasks), "Checking"):
             owners[task.path].record(task, result)
-        found = [each for run in runs for each in run.finish()]
+        found = [each for run in runs for each in run.conclude()]
         asked = frozenset(path for run in runs for path in run.asked)
         leaks: dict[Path, set[Finding]] = {}
         for path, finding in found:
@@ -167,7 +167,7 @@ class _ProjectRun:
             entry = {"key": key, "dependencies": dependencies, "findings": findings}
             self.cache.store(str(task.path), entry)
 
-    def finish(self) -> list[tuple[Path, Finding]]:
+    def conclude(self) -> list[tuple[Path, Finding]]:
         """Each analysed file with its findings that touch an asked file and are not ignored."""
         used: set[tuple[Path, Comment]] = set()
         kept = []

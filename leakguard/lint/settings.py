@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from leakguard import catalogue
-from leakguard.findings import SEVERITIES
+from leakguard.findings import SEVERITIES, Severity
 from leakguard.knowledge import Declared
 
 VERSION = 1
@@ -35,7 +35,7 @@ class Settings:
     respect_gitignore: bool = True
     notes: bool = False
     report_unused_ignores: bool = False
-    fail_on: str = "warning"
+    fail_on: Severity = "warning"
     baseline: str = ""
     splitters: tuple[str, ...] = ()
     transformers: tuple[str, ...] = ()

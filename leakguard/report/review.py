@@ -6,7 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from leakguard.findings import SEVERITIES, Finding, Span
+from leakguard.findings import SEVERITIES, Finding, Severity, Span
 from leakguard.lint.baseline import entry_of
 from leakguard.lint.cache import digest_of
 from leakguard.lint.project import repository_of
@@ -28,14 +28,14 @@ class Review:
     leaky: frozenset[Path] = frozenset()
     hidden_notes: int = 0
     known: int = 0
-    fail_on: str = "warning"
+    fail_on: Severity = "warning"
     audits: tuple["Audit", ...] = ()
     listing: Listing = field(default_factory=Listing)
     folder: Path = field(default_factory=lambda: Path.cwd().resolve())
 
     @property
     def fails(self) -> bool:
-        failing = SEVERITIES[[*map(str, SEVERITIES)].index(self.fail_on) :]
+        failing = SEVERITIES[SEVERITIES.index(self.fail_on) :]
         is_inflated = any(audit.exit_code == 1 for audit in self.audits)
         return is_inflated or any(finding.severity in failing for finding in self.findings)
 

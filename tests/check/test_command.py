@@ -338,6 +338,10 @@ def test_a_rule_is_explained_by_code_or_name():
     assert leakguard("rule", "LG399").exit_code == 2
 
 
+def test_an_unknown_command_is_met_with_the_nearest():
+    assert "Did you mean `check`?" in leakguard("chek").stderr
+
+
 def test_the_manual_has_the_current_rules():
     manual = (Path(__file__).parents[2] / "docs" / "rules.md").read_text(encoding="utf-8")
     assert manual == leakguard("rule", "--all").stdout, "leakguard rule --all > docs/rules.md"

@@ -111,10 +111,10 @@ def test_updating_part_of_a_baseline_keeps_the_rest():
 
 def test_updating_one_rule_of_a_baseline_keeps_the_others():
     write({"a.py": SCALED})
-    done = leakguard("check", "--baseline", "b.json", "--update-baseline")
+    done = leakguard("check", "--baseline", "ci/b.json", "--update-baseline")
     assert done.stderr == "Recorded 1 warning in the baseline.\n"
-    leakguard("check", "--baseline", "b.json", "--update-baseline", "--select", "LG3")
-    assert found("--baseline", "b.json") == []
+    leakguard("check", "--baseline", "ci/b.json", "--update-baseline", "--select", "LG3")
+    assert found("--baseline", "ci/b.json") == []
 
 
 def test_a_baseline_of_version_1_still_opens():
