@@ -3,12 +3,33 @@
 import matplotlib.pyplot as plt
 import numpy as np
 from data import load_cars
-from sklearn.experimental import enable_iterative_imputer  # noqa: F401
-from sklearn.impute import IterativeImputer, KNNImputer, SimpleImputer
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.impute import KNNImputer, SimpleImputer
+from sklearn.linear_model import LinearRegression
 from sklearn.model_selection import RepeatedKFold, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.tree import DecisionTreeRegressor
+
+
+class RegressionImputer(TransformerMixin, BaseEstimator):
+    """Predicts each gap from the other columns, as one round of `IterativeImputer` does."""
+
+    def fit(self, X, y=None):
+        self.models_ = {}
+        for column in np.flatnonzero(np.isnan(X).any(axis=0)):
+            known = X[~np.isnan(X[:, column])]
+            model = make_pipeline(SimpleImputer(), LinearRegression())
+            self.models_[column] = model.fit(np.delete(known, column, axis=1), known[:, column])
+        return self
+
+    def transform(self, X):
+        filled = X.copy()
+        for column, model in self.models_.items():
+            gaps = np.isnan(X[:, column])
+            filled[gaps, column] = model.predict(np.delete(X, column, axis=1))[gaps]
+        return filled
+
 
 cars = load_cars()
 X, y = cars.drop(columns="mpg").to_numpy(), cars["mpg"].to_numpy()
@@ -18,7 +39,7 @@ folds = RepeatedKFold(n_splits=5, n_repeats=4, random_state=0)
 imputers = {
     "mean": SimpleImputer(),
     "neighbours": make_pipeline(StandardScaler(), KNNImputer()),
-    "regression": IterativeImputer(tol=0.02, skip_complete=True),
+    "regression": RegressionImputer(),
 }
 
 

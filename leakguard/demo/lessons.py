@@ -7,7 +7,7 @@ from pathlib import Path
 
 from markdown_it import MarkdownIt
 
-from leakguard import examples
+import leakguard.examples
 
 
 class LessonError(Exception):
@@ -58,7 +58,8 @@ class Lesson:
 
 
 def all_lessons() -> list[Lesson]:
-    return [_read(page) for page in sorted(Path(examples.__file__).parent.glob("*/README.md"))]
+    folder = Path(leakguard.examples.__file__).parent
+    return [_read(page) for page in sorted(folder.glob("*/README.md"))]
 
 
 def find(name: str) -> Lesson:

@@ -116,7 +116,7 @@ def test_oversampling_makes_noise_perfect(teach):
     audit = lesson.audit()
     assert (audit["verdict"], audit["causes"]) == ("inflated", {"LG301"})
     assert audit["honest"] == approx(0.5, abs=0.06)
-    # Vandewiele and others, whose forest is larger.
+    # The figures of Vandewiele and others. The lesson's small forest falls a little short.
     assert lesson.row("python smote.py", "SMOTE before") == approx([0.955], abs=0.025)
     assert lesson.row("python smote.py", "SMOTE after") == approx([0.49], abs=0.04)
     assert "11 + train, test = " in lesson.of("cat honest.py")
