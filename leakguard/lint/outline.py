@@ -18,17 +18,20 @@ _IMPORT = re.compile(
 _RUN = re.compile(r"""%run +(?:-i +)?["']?(?:\./)?([\w/]+)\.py""")
 _TABLE_END = re.compile(
     r"""\.(?:[ct]sv|txt|dat|data|parquet|pq|feather|ftr|arrow|p|pkl|pickle|joblib|np[yz]|h5|hdf5?
-    |xlsx?|jsonl?|pt|mat|dta|orc)(?:\.(?:gz|bz2|xz|zip|zst))?(?=["'])""",
-    re.VERBOSE,
+    |xlsx?|jsonl?|pt|mat|sav|dta|orc)(?:\.(?:gz|bz2|xz|zip|zst))?(?=["'])""",
+    re.VERBOSE | re.IGNORECASE,
 )
+_CALL = r"[.\s](?<!def )"
 # Wider than the tables' savers and loaders, which would take long to read. A test compares them.
 _SAVE = re.compile(
-    r"\.(?:to_(?:csv|parquet|pickle|feather|hdf|excel|json|stata|orc)|(?:write|sink)_[a-z]+"
+    rf"{_CALL}(?:to_(?:csv|parquet|pickle|feather|hdf|excel|json|stata|orc)|(?:write|sink)_[a-z]+"
     r"|dump|save(?:z|z_compressed|txt|mat|_npz)?)\("
 )
-_LOAD = re.compile(r"\.(?:(?:read|scan)_[a-z_]+|load[a-z_]*|genfromtxt|fromfile|memmap)\(")
+_LOAD = re.compile(
+    rf"{_CALL}(?:(?:read|scan)_[a-z_]+|load[a-z_]*|genfromtxt|fromfile|memmap|TFRecordDataset)\("
+)
 _NUMPY_STEM = re.compile(r"""save(z?)\w{0,11}\(["'](?:[^"'\n]*/)?([\w-]+)["']""")
-
+_NO_ENDING = re.compile(r"""_(?:csv|pickle|parquet|feather)\(["'](?:[^"'\n]*/)?([\w-]+)["']""")
 _ASSIGNED = re.compile(r"\s*(?:\w+\.)?(\w+) *(?::[^=]*)?=")
 
 
@@ -99,7 +102,8 @@ def _lines_with(word: str, text: str) -> Iterator[int]:
 def _statements(call: re.Pattern[str], text: str) -> Iterator[str]:
     """Each from the call to its end."""
     for match in call.finditer(text):
-        yield text[match.start() : statement_end(text, match.start(), limit=match.start() + 500)]
+        start = match.start() + 1
+        yield text[start : statement_end(text, start, limit=start + 500)]
 
 
 def _subjects(statements: Iterable[str]) -> tuple[str, ...]:
@@ -123,3 +127,4 @@ def _tables(text: str) -> Iterator[Table]:
             )
     for is_zip, stem in _NUMPY_STEM.findall(text):
         yield Table(f"{stem}.np{is_zip or 'y'}", "", "")
+    yield from (Table(name, "", "") for name in _NO_ENDING.findall(text))

@@ -53,7 +53,9 @@ def write(files):
 
 
 def leakguard(*arguments, **options):
-    return CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False, **options)
+    runner = CliRunner()
+    runner.mix_stderr = False  # As click does by itself from 8.2 on.
+    return runner.invoke(main, list(map(str, arguments)), catch_exceptions=False, **options)
 
 
 def records(*arguments, **options):

@@ -108,6 +108,17 @@ def test_a_table_links_the_file_that_saves_it_to_the_file_that_loads_it(asked, p
     assert found(asked) == ["prepare.py:LG102"]
 
 
+@pytest.mark.parametrize(
+    ("saver", "name"),
+    [("dump(full, ", "ready.pkl"), ("dump(full, ", "A.SAV"), ("full.to_pickle(", "ready")],
+)
+def test_a_table_links_files_however_it_is_saved_and_named(saver, name):
+    saving = f'from joblib import dump\nfull = table.fillna(table.mean())\n{saver}"{name}")\n'
+    loading = CLEAN.replace('read_csv("locks.csv")', f'read_pickle("{name}")')
+    write({"prepare.py": IMPORTS + LOAD + saving, "train.py": loading})
+    assert found("train.py") == ["prepare.py:LG102"]
+
+
 def test_tables_of_one_name_in_different_folders_are_different_tables():
     producer = PRODUCER.replace("raw.csv", "raw/locks.csv").replace('"locks', '"../clean/locks')
     write({f"{name}.py": CLEAN.replace("locks", f"{name}/locks") for name in ("raw", "clean")})
