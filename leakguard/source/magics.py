@@ -140,6 +140,8 @@ def _equivalent(name: str, arguments: str) -> str | None:
         return f"__import__('os').environ[{setting[1]!r}] = {_expanded(setting[2])}"
     if name == "run" and (module := _SIBLING_MODULE.fullmatch(arguments)):
         return f"from {module[1].replace('/', '.')} import *"
+    if name == "aimport" and re.fullmatch(r"[^\W\d][\w.]*", arguments):
+        return f"import {arguments}"
     return _PYLAB if name == "pylab" else None
 
 

@@ -114,6 +114,7 @@ def test_env_sets_a_variable(monkeypatch):
 
 def test_running_a_sibling_is_importing_it():
     assert cell_of("%run ./lib/prepare.py").code == "from lib.prepare import *"
+    assert cell_of("%aimport lib.prepare").code == "import lib.prepare"
 
 
 def test_cells_are_numbered_among_all_cells():
