@@ -1,20 +1,23 @@
 """The steps that a table passes through on its way to a split or a cross-validation."""
 
 import ast
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
 from functools import cache, partial
-from typing import Protocol
 
 from leakguard.fix.program import Program, Statement
-from leakguard.fix.scorings import HoldOut, Validation, hold_outs, validations
+from leakguard.fix.scorings import (
+    FoldLoop,
+    HoldOut,
+    Validation,
+    fold_loops,
+    hold_outs,
+    indexed_table,
+    validations,
+)
 from leakguard.fix.steps import Step, step_in, step_of
 from leakguard.fix.syntax import assigned_value, is_in_place, keyword, method_name, receiver, same
 from leakguard.fix.tables import columns_named, drops_columns
-
-
-class _Steps(Protocol):
-    def __call__(self, statement: Statement) -> Step | None: ...
 
 
 @dataclass(eq=False)
@@ -24,12 +27,24 @@ class Chain:
     `carriers` are the reads that only pass those columns on, as in `X = df.drop(columns="y")`.
     """
 
-    scoring: HoldOut | Validation
+    scoring: HoldOut | FoldLoop | Validation
     table: ast.expr
     labels: ast.expr | None
     steps: list[Step] = field(default_factory=list)
     early: list[Step] = field(default_factory=list)
     carriers: list[ast.Name] = field(default_factory=list)
+
+    def places(self, node: ast.expr | None) -> list[ast.expr]:
+        """Each place where the scoring is given this table, or these labels."""
+        scoring = self.scoring
+        given = [node, *scoring.call.args, *(each.value for each in scoring.call.keywords)]
+        if isinstance(scoring, FoldLoop) and node:
+            given += map(indexed_table, scoring.picks[node])
+        return list(dict.fromkeys(each for each in given if each and same(each, node)))
+
+    @property
+    def resamples(self) -> bool:
+        return any(each.new_labels for each in self.steps)
 
     @property
     def first(self) -> Step | None:
@@ -49,7 +64,8 @@ def chains(program: Program, causes: Collection[ast.Call]) -> list[Chain]:
 
 
 def _ends(program: Program) -> Iterator[Chain]:
-    for split in hold_outs(program):
+    divisions: list[HoldOut | FoldLoop] = [*hold_outs(program), *fold_loops(program)]
+    for split in divisions:
         for table in split.parts:
             others = [each for each in split.parts if each is not table]
             yield Chain(split, table, others[0] if len(others) == 1 else None)
@@ -65,7 +81,9 @@ def precedes(earlier: Statement, later: Statement) -> bool:
 class _Walk:
     """Goes back from the scoring for as long as every statement met is understood."""
 
-    def __init__(self, program: Program, chain: Chain, steps: _Steps) -> None:
+    def __init__(
+        self, program: Program, chain: Chain, steps: Callable[[Statement], Step | None]
+    ) -> None:
         self.program, self.chain, self.step_of = program, chain, steps
         self.labels = chain.labels
         self.is_early = False
@@ -75,6 +93,8 @@ class _Walk:
 
     def run(self) -> None:
         node: ast.expr | None = self.chain.table
+        if isinstance(self.chain.scoring, FoldLoop) and not isinstance(node, ast.Name):
+            return
         if (inline := step_in(self.program, self.chain.table)) and self._take(inline):
             node = inline.source
         while node and (name := self._carried(node)):

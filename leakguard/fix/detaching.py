@@ -9,10 +9,11 @@ from collections.abc import Iterator
 
 from leakguard.fix.chains import Chain
 from leakguard.fix.draft import Draft
-from leakguard.fix.program import Statement
-from leakguard.fix.scorings import HoldOut
+from leakguard.fix.program import Program, Statement
+from leakguard.fix.scorings import Division, FoldLoop, indexed_table
 from leakguard.fix.steps import Step
-from leakguard.fix.syntax import RefusedError, keyword, names_in, same
+from leakguard.fix.syntax import FITS, RefusedError, called_name, method_name, names_in, same
+from leakguard.fix.tables import kind_of
 from leakguard.fix.uses import Effect, effect_of, is_display, reach
 
 _PLAIN_NAME = re.compile(r"[XxYy]\d?|features|data|inputs")
@@ -31,7 +32,7 @@ class Detachment:
         self._inputs: dict[ast.expr, str] = {}
         self._rewritten: set[Step] = set()
         self._handled = {node for chain in chains for node in _given(chain)}
-        self._calls = {chain.scoring.call for chain in chains}
+        self._calls = {*self._handled, *(chain.scoring.call for chain in chains)}
 
     def run(self) -> None:
         for step in reversed(self.steps):
@@ -52,7 +53,7 @@ class Detachment:
 
     def _splits_of(self, step: Step) -> list[Statement]:
         scorings = (chain.scoring for chain in self._chains_of(step))
-        return [each.statement for each in scorings if isinstance(each, HoldOut)]
+        return [each.statement for each in scorings if isinstance(each, Division)]
 
     def _is_needed(self, step: Step) -> bool:
         program = self.program
@@ -63,7 +64,8 @@ class Detachment:
             self.draft.is_untidy |= bool(shown)
         if not self._needs_fitting(step, bool(readers)) and not readers:
             return False
-        if any(step in chain.early for chain in self.chains):
+        is_folded = any(isinstance(each.scoring, FoldLoop) for each in self._chains_of(step))
+        if any(step in chain.early for chain in self.chains) or (is_folded and step.new_labels):
             place = program.owner[readers[0]].place if readers else "later code"
             raise RefusedError(f"{place} uses what this step computes")
         for use in reach(program, step.statement, self._calls):
@@ -81,10 +83,9 @@ class Detachment:
             yield from (x for x in reach(program, step.statement, stops) if x not in carriers)
             return
         for name in filter(None, (step.target, step.new_labels)):
-            is_alike = same(name, step.source) and _keeps_shape(step)
-            for use in program.readers(name.id, step.statement):
-                if not (is_alike and getattr(program.parent[use], "attr", "") == "shape"):
-                    yield use
+            uses = program.readers(name.id, step.statement)
+            is_alike = same(name, step.source) and not step.new_labels
+            yield from (x for x in uses if not (is_alike and _reads_kept_size(program, x, step)))
 
     def _needs_fitting(self, step: Step, is_read: bool) -> bool:
         """Whether other code relies on the estimator's being fitted at this place."""
@@ -96,11 +97,15 @@ class Detachment:
         elif step.fit and isinstance(step.fit.estimator, ast.Attribute):
             raise RefusedError(f"other code may use `{ast.unparse(step.fit.estimator)}`")
         uses = [x for name in names for x in program.readers(name, step.statements[0])]
-        users = [program.owner[each] for each in uses if each not in own]
-        if not splits:
+        uses = [each for each in uses if each not in own]
+        users = [
+            program.owner[x] for x in uses if getattr(program.parent[x], "attr", "") not in FITS
+        ]
+        if not splits or not users:
             return bool(users)
-        is_early = any(each.order < splits[0].order for each in users)
-        is_ambiguous = is_read or is_early or len(splits) > 1
+        is_early = any(program.owner[each].order < splits[0].order for each in uses)
+        is_repeated = len(splits) > 1 or splits[0].loops != step.statement.loops
+        is_ambiguous = is_read or is_early or is_repeated
         for each in users:
             if is_ambiguous and not is_display(program, each):
                 raise RefusedError(f"{each.place} relies on its being fitted on all rows")
@@ -114,21 +119,30 @@ class Detachment:
             roots = [step.value, *filter(None, [step.columns, step.fit and step.fit.estimator])]
             for name in (each for root in roots for each in names_in(root) if each not in own):
                 found = self.program.disturbers(name, step.statement, chain.scoring.statement)
-                refits = {
-                    each for x in self.steps for each in x.statements if name.id in each.changes
-                }
-                for each in found - gone - refits:
+                for each in found - gone - _refits(found, name.id):
                     raise RefusedError(f"`{name.id}` changes at {each.place}")
 
     def _feed(self, chain: Chain) -> None:
         """Give the scoring the table, and the labels, as they were before the steps."""
         if first := chain.first:
-            self._swap(chain.table, self._input(first, first.source, first.target))
+            self._give(
+                chain, chain.table, first.source, self._input(first, first.source, first.target)
+            )
         sampler = next((each for each in chain.steps if each.new_labels), None)
-        if sampler and sampler.fit and sampler.fit.labels:
-            labels = self._input(sampler, sampler.fit.labels, sampler.new_labels)
-            for each in _labels(chain):
-                self._swap(each, labels)
+        if sampler and sampler.fit and (labels := sampler.fit.labels) and chain.labels:
+            self._give(
+                chain, chain.labels, labels, self._input(sampler, labels, sampler.new_labels)
+            )
+
+    def _give(self, chain: Chain, node: ast.expr, source: ast.expr, text: str) -> None:
+        """In a fold loop, the input may need `.iloc` where the result did not."""
+        picks = chain.scoring.picks[node] if isinstance(chain.scoring, FoldLoop) else []
+        for pick in picks:
+            if not (kind := kind_of(self.program, source)):
+                raise RefusedError(f"`{text}` may be a list, an array or a data frame")
+            self._swap(pick.value, text + ".iloc" * (kind == "pandas"))
+        for each in set(chain.places(node)).difference(map(indexed_table, picks)):
+            self._swap(each, text)
 
     def _swap(self, node: ast.expr, text: str) -> None:
         if self.draft.text(node) != text:
@@ -186,6 +200,8 @@ class Detachment:
         program, maker = self.program, step.fit and step.fit.maker
         if not maker or len(self._chains_of(step)) > 1 or not self._splits_of(step):
             return None
+        if any(len(program.reads[x]) > len(step.statements) for x in program.owner[maker].binds):
+            return None
         above = program.owner[maker]
         is_beside = above.order == first.order - 1 and above.cell is first.cell
         is_alone = len(above.calls) == 1 and above.block is first.block
@@ -194,21 +210,25 @@ class Detachment:
         return above if is_beside and is_alone and is_same and len(sharers) == 1 else None
 
 
-def _labels(chain: Chain) -> list[ast.expr]:
-    """The labels, in each of the scoring's arguments that gives them."""
-    given = (chain.labels, keyword(chain.scoring.call, "stratify"))
-    return [each for each in given if each and same(each, chain.labels)]
-
-
 def _given(chain: Chain) -> Iterator[ast.AST]:
-    yield from ast.walk(chain.table)
-    if any(each.new_labels for each in chain.steps):
-        yield from _labels(chain)
+    yield from (node for each in chain.places(chain.table) for node in ast.walk(each))
+    yield from chain.places(chain.labels) if chain.resamples else ()
+
+
+def _refits(statements: set[Statement], name: str) -> set[Statement]:
+    """Those that only fit the named estimator, which a later fit undoes."""
+    fitting = {x for x in statements if any(method_name(call) in FITS for call in x.calls)}
+    return {each for each in fitting if name not in each.binds}
 
 
 def _inputs(step: Step) -> list[ast.expr]:
     return [each for each in (step.fit.table, step.fit.labels) if each] if step.fit else []
 
 
-def _keeps_shape(step: Step) -> bool:
-    return not step.fit or step.fit.nickname in ("scaler", "imputer")
+def _reads_kept_size(program: Program, use: ast.Name, step: Step) -> bool:
+    """Whether it asks only for a size that the step does not change."""
+    holder = program.parent[use]
+    keeps_width = not step.fit or step.fit.nickname in ("scaler", "imputer")
+    if getattr(holder, "attr", "") == "shape":
+        return keeps_width or ast.unparse(program.parent[holder]) == f"{use.id}.shape[0]"
+    return called_name(holder) == "len"

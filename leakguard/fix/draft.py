@@ -72,14 +72,6 @@ class Draft:
         """The whole line on which a node starts."""
         return self._lines(self.program.owner[node].cell.number)[node.lineno - 1]
 
-    def call_lines(self, head: str, arguments: list[str]) -> list[str]:
-        """A call on one line if it fits, else with its arguments on one, else on one each."""
-        joined = ", ".join(arguments)
-        if len(head) + len(joined) + 2 <= LINE_LENGTH:
-            return [f"{head}({joined})"]
-        inner = [joined] if len(joined) + 4 <= LINE_LENGTH else [f"{x}," for x in arguments]
-        return [f"{head}(", *(f"    {each}" for each in inner), ")"]
-
     def quoted(self, word: str) -> str:
         whole = "".join(self._texts.values())
         return f"'{word}'" if whole.count("'") > whole.count('"') else f'"{word}"'
@@ -248,6 +240,15 @@ class Draft:
 
         end = 0 if first_row_only else node.end_col_offset or 0
         return cell, at(first, node.col_offset), at(last, end)
+
+
+def bracketed(opening: str, items: list[str], closing: str = ")") -> list[str]:
+    """One line if it fits, else the items on a line of their own, else on a line each."""
+    joined = ", ".join(items)
+    if len(opening + joined + closing) <= LINE_LENGTH:
+        return [opening + joined + closing]
+    inner = [joined] if len(joined) + 4 <= LINE_LENGTH else [f"{each}," for each in items]
+    return [opening, *(f"    {each}" for each in inner), closing]
 
 
 def _line_kind(line: str) -> str:

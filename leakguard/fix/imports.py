@@ -49,6 +49,7 @@ def _is_in_force(statement: Statement, user: Statement) -> bool:
 def _can_go(draft: Draft, statement: Statement) -> bool:
     neighbours = [each for each in statement.block if each.cell is statement.cell]
     is_bare = _is_editable(draft, statement) and not draft.trailing(statement)
+    is_bare = is_bare and not draft.comments(statement)
     return is_bare and not statement.parent and len(neighbours) > 1
 
 

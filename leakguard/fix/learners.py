@@ -172,6 +172,9 @@ def parts_of(program: Program, fit: Fit) -> list[ast.Call]:
 def ready_for_new_rows(draft: Draft, fit: Fit) -> None:
     """Make sure that the estimator can transform rows that it was not fitted on."""
     program = draft.program
+    if re.search("KMeans|Birch|Isomap|Embedding|UMAP", fit.title):
+        for each in program.words & {"labels_", "embedding_"}:
+            raise RefusedError(f"`{each}` would cover the training rows alone")
     for part in parts_of(program, fit):
         title = called_name(part)
         is_strict = not keyword(part, "handle_unknown") and not keyword(part, "categories")

@@ -96,10 +96,8 @@ def step_of(program: Program, statement: Statement) -> Step | None:
 def step_in(program: Program, value: ast.expr, target: ast.Name | None = None) -> Step | None:
     step = _transformation(program, value, target) or _arithmetic(program, value, target)
     if step and step.frame:
-        # Without the table's own index, the new rows would no longer line up with their labels.
         index = keyword(step.frame, "index")
-        is_own = isinstance(index, ast.Attribute) and same(index.value, step.source)
-        if not is_own and (index or kind_of(program, step.source) != "pandas"):
+        if index and not (isinstance(index, ast.Attribute) and same(index.value, step.source)):
             return None
     return step
 

@@ -236,7 +236,7 @@ def _name_kind(program: Program, name: ast.Name, depth: int) -> Kind | None:
             is_looping = binder.loops and value in program.kinds and len(binders) > 1
             kinds |= set() if is_looping else {kind_of(program, value, depth)}
         else:
-            kinds.add(_bundled_kind(program, getattr(binder.node, "value", None)))
+            kinds.add(_unpacked_kind(program, binder, name.id, depth))
     if kinds - {None}:
         return kinds.pop() if len(kinds) == 1 else None
     signs = (
@@ -246,6 +246,18 @@ def _name_kind(program: Program, name: ast.Name, depth: int) -> Kind | None:
     )
     is_pandas = any(program.binders(name.id, program.owner[use]) == binders for use in signs)
     return "pandas" if is_pandas else None
+
+
+def _unpacked_kind(program: Program, binder: Statement, name: str, depth: int) -> Kind | None:
+    """A sampler or a split gives back the type that it is given."""
+    match binder.node:
+        case ast.Assign([ast.Tuple(targets)], ast.Call(_, tables) as call):
+            names = [ast.unparse(each) for each in targets]
+            width = {"fit_resample": 1, "train_test_split": 2}.get(called_name(call))
+            if width and name in names and len(names) == width * len(tables):
+                return kind_of(program, tables[names.index(name) // width], depth)
+            return _bundled_kind(program, call)
+    return None
 
 
 def _bundled_kind(program: Program, node: ast.expr | None) -> Kind | None:

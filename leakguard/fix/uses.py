@@ -33,6 +33,7 @@ _SAVING = re.compile(
 )
 _SCORING = re.compile(r"score$|evaluate|split$|DMatrix|Dataset$|Pool$")
 _PREDICTING = re.compile(r"predict|decision_function")
+_DEFERRING = (ast.Lambda, ast.ListComp, ast.DictComp, ast.SetComp, ast.GeneratorExp, ast.IfExp)
 _METADATA = ("shape", "columns", "dtypes", "dtype", "ndim", "size", "index")
 _PREPARING_ROLES = ("transformer", "label-transformer", "encoder", "row-wise")
 _RENAMING = ("DataFrame", "agg", "assign", "eval", "merge", "rename", "get_dummies")
@@ -74,6 +75,11 @@ def enclosing(program: Program, node: ast.AST) -> Iterator[ast.AST]:
     while node in program.parent:
         node = program.parent[node]
         yield node
+
+
+def is_deferred(program: Program, node: ast.AST) -> bool:
+    """Whether it runs later, often or never, so that no line above its statement can stand in."""
+    return any(isinstance(each, _DEFERRING) for each in enclosing(program, node))
 
 
 def aliases(program: Program, name: str) -> set[str]:
@@ -122,8 +128,22 @@ def effect_of(program: Program, use: ast.expr) -> Effect | None:
         if isinstance(node, ast.Return | ast.Yield):
             return Effect.ESCAPES
         if isinstance(node, ast.Call) and (effect := _call_effect(program, node, set())):
-            return effect
+            is_result = effect is Effect.SAVES and _holds_predictions(program, node)
+            return Effect.PREDICTS if is_result else effect
     return None
+
+
+def _holds_predictions(program: Program, node: ast.AST) -> bool:
+    """Whether it is made from a model's predictions, which a fix changes on purpose."""
+    waiting, seen = [program.owner[node]], set()
+    for statement in waiting:
+        if any(_PREDICTING.match(method_name(each)) for each in statement.calls):
+            return True
+        names = {each.id for each in statement.nodes if isinstance(each, ast.Name)}
+        origins = {x for name in names for x in program.origins(name, statement)} - seen
+        seen |= origins
+        waiting += origins
+    return False
 
 
 def _outputs(

@@ -3,7 +3,7 @@
 import ast
 import re
 
-from leakguard.fix.draft import Draft
+from leakguard.fix.draft import Draft, bracketed
 from leakguard.fix.imports import imported
 from leakguard.fix.program import Statement
 from leakguard.fix.scorings import HoldOut
@@ -11,6 +11,7 @@ from leakguard.fix.syntax import RefusedError, assigned_value, called_name, name
 from leakguard.fix.tables import columns_named, columns_used, kind_of, rows_of
 
 _COMMENT = "# Set the test rows aside first, so that nothing is learnt from them."
+_LEARNERS = ("transformer", "label-transformer", "composite", "sampler")
 _NEW_COLUMNS = re.compile(r"get_dummies|rename|merge|concat|join|assign|DataFrame|\.columns =")
 
 
@@ -19,6 +20,19 @@ def rows_text(draft: Draft, table: ast.expr, rows: str) -> str:
     if not kind:
         raise RefusedError(f"`{ast.unparse(table)}` may be a list, an array or a data frame")
     return f"{draft.operand(table)}{'.iloc' * (kind == 'pandas')}[{rows}]"
+
+
+def paragraph_start(draft: Draft, statement: Statement, table: ast.expr) -> Statement:
+    """The first of the lines just above a step that only set it up, such as its estimator's."""
+    while (position := statement.block.index(statement)) and not draft.comments(statement):
+        above = statement.block[position - 1]
+        value = assigned_value(above.node)
+        is_setup = isinstance(value, ast.List) or (value and draft.program.role(value) in _LEARNERS)
+        is_used = above.binds & {each.id for each in names_in(table)}
+        if above.cell is not statement.cell or not is_setup or is_used:
+            break
+        statement = above
+    return statement
 
 
 class EarlySplit:
@@ -30,7 +44,7 @@ class EarlySplit:
         shared = (x for x in first.ancestry if all(x.runs_before(y.statement) for y in splits))
         if not (anchor := next(shared, None)):
             raise RefusedError("the step and the split are on different branches")
-        self.anchor = anchor
+        self.anchor = paragraph_start(draft, anchor, table)
         self.train, self.test = draft.fresh("train_rows"), draft.fresh("test_rows")
 
     def write(self) -> None:
@@ -40,10 +54,10 @@ class EarlySplit:
         options = [self._option(each, settings) for each in self.split.call.keywords]
         numbers = f"{imported(draft, 'numpy', anchor)}.arange({self._count()})"
         function = imported(draft, "sklearn.model_selection.train_test_split", anchor)
-        call = draft.call_lines(f"{self.train}, {self.test} = {function}", [numbers, *options])
+        call = bracketed(f"{self.train}, {self.test} = {function}(", [numbers, *options])
         draft.insert_before(anchor, _COMMENT, *settings, *call, apart=True)
         for split in self.splits:
-            lines = [self._parts(table, targets) for table, targets in split.parts.items()]
+            lines = [line for each in split.parts.items() for line in self._parts(*each)]
             draft.replace(split.statement.node, f"\n{draft.indent(split.statement)}".join(lines))
 
     def _check(self) -> None:
@@ -68,10 +82,12 @@ class EarlySplit:
                 if any(name.id in targets[: 2 * position] for name in names_in(table)):
                     raise RefusedError(f"{each.statement.place} overwrites what it splits")
 
-    def _parts(self, table: ast.expr, targets: tuple[ast.expr, ast.expr]) -> str:
-        names = ", ".join(map(self.draft.text, targets))
-        parts = (rows_text(self.draft, table, rows) for rows in (self.train, self.test))
-        return f"{names} = {', '.join(parts)}"
+    def _parts(self, table: ast.expr, targets: tuple[ast.expr, ast.expr]) -> list[str]:
+        names = [self.draft.text(each) for each in targets]
+        parts = [rows_text(self.draft, table, rows) for rows in (self.train, self.test)]
+        if isinstance(table, ast.Name) or set(names) & {each.id for each in names_in(table)}:
+            return [f"{', '.join(names)} = {', '.join(parts)}"]
+        return [f"{name} = {part}" for name, part in zip(names, parts, strict=True)]
 
     def _count(self) -> str:
         program, divided = self.program, rows_of(self.program, self.split.call.args[0])

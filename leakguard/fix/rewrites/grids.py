@@ -5,11 +5,12 @@ from collections import defaultdict
 
 from leakguard.fix.draft import Draft
 from leakguard.fix.scorings import Validation
-from leakguard.fix.syntax import RefusedError, argument, called_name, receiver
+from leakguard.fix.syntax import RefusedError, argument, assigned_value, called_name, receiver
 from leakguard.fix.uses import is_display
 
 MODEL = "model"
 _UNCHANGED = ("best_score_", "best_index_", "n_splits_", "refit_time_")
+_PREDICTING = ("predict", "predict_proba", "decision_function", "score", "classes_")
 _SHOWN = ("best_params_", "best_estimator_", "cv_results_")
 
 
@@ -18,13 +19,14 @@ class Grids:
         self.draft, self.program = draft, draft.program
         self._users: defaultdict[ast.expr, list[ast.expr]] = defaultdict(list)
 
-    def add(self, search: Validation) -> None:
+    def add(self, search: Validation, only_resamples: bool) -> None:
         grid = argument(search.setup, 1, "param_grid", "param_distributions")
         if not grid:
             raise RefusedError("the search has no grid")
         self._users[self.program.value(grid)].append(grid)
         for use in results_of(self.draft, search):
-            self._adapt(use)
+            if not (only_resamples and self._predicts(use)):
+                self._adapt(use)
 
     def rename(self) -> None:
         """A grid's own keys are renamed, unless other code reads it too."""
@@ -57,6 +59,18 @@ class Grids:
         if attribute in _UNCHANGED or (attribute in _SHOWN and is_whole and self._shown(use)):
             return None
         raise RefusedError(f"{user.place} uses the search, which would now hold a pipeline")
+
+    def _predicts(self, use: ast.expr) -> bool:
+        """Whether the winner is only asked for predictions, which a sampler takes no part in."""
+        program, holder = self.program, self.program.parent[use]
+        if isinstance(holder, ast.Attribute):
+            is_winner = holder.attr == "best_estimator_"
+            return self._predicts(holder) if is_winner else holder.attr in _PREDICTING
+        user = program.owner[use]
+        if not assigned_value(user.node) or holder is not user.node:
+            return False
+        readers = (each for name in user.binds for each in program.readers(name, user))
+        return all(map(self._predicts, readers))
 
     def _shown(self, use: ast.Name) -> bool:
         """Whether it is only displayed, at once or under another name."""

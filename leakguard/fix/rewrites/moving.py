@@ -6,11 +6,12 @@ from collections.abc import Collection
 from leakguard.fix.chains import Chain, chains
 from leakguard.fix.detaching import Detachment
 from leakguard.fix.draft import Draft
-from leakguard.fix.learners import Fit, ready_for_new_rows
+from leakguard.fix.learners import ready_for_new_rows
 from leakguard.fix.rewrites.pipelines import Pipelines
-from leakguard.fix.scorings import HoldOut
+from leakguard.fix.scorings import Division
 from leakguard.fix.steps import Step
 from leakguard.fix.syntax import NOT_MOVABLE, RefusedError, keyword
+from leakguard.fix.tables import kind_of
 
 # More steps than this read better where they are than repeated for each part.
 _FEW_STEPS = 3
@@ -25,7 +26,7 @@ def move(draft: Draft, cause: ast.Call, causes: Collection[ast.Call]) -> None:
             ready_for_new_rows(draft, step.fit)
     detachment.run()
     for chain in group:
-        if isinstance(chain.scoring, HoldOut):
+        if isinstance(chain.scoring, Division):
             _below_split(draft, chain, chain.scoring, detachment.moved)
         else:
             comments = [x for step in chain.steps for x in detachment.moved.pop(step, ())]
@@ -45,43 +46,57 @@ def _sharing(found: list[Chain], cause: ast.Call) -> list[Chain]:
     return sorted(group, key=lambda chain: chain.scoring.statement.order)
 
 
-def _below_split(draft: Draft, chain: Chain, split: HoldOut, moved: dict[Step, list[str]]) -> None:
-    train, test = map(draft.text, split.parts[chain.table])
-    labels = draft.text(split.parts[chain.labels][0]) if chain.labels else ""
+def _below_split(draft: Draft, chain: Chain, split: Division, moved: dict[Step, list[str]]) -> None:
+    train, test = parts = [draft.text(each) for each in split.parts[chain.table]]
+    labels = [draft.text(each) for each in split.parts[chain.labels]] if chain.labels else []
     lines: list[str] = []
     for step in chain.steps:
         above = moved.pop(step, [])
         is_paragraph = not lines or any(each.startswith("#") for each in above)
         lines += [""] * (is_paragraph and draft.ends_paragraph(split.statement)) + above
         if step.fit and step.fit.is_sampler:
-            sampler = step.fit.unfitted(draft)
-            lines.append(f"{train}, {labels} = {sampler}.{step.fit.method}({train}, {labels})")
+            pair = f"{train}, {labels[0]}"
+            lines.append(f"{pair} = {step.fit.unfitted(draft)}.{step.fit.method}({pair})")
         elif step.fit:
-            lines += _transformed(draft, step, step.fit, (train, test), labels)
+            indexes = _indexes(draft, chain, step, parts, labels)
+            name, making = (step.fitted_name, []) if step.fitted_name else step.fit.named(draft)
+            learnt = labels[:1] if step.fit.labels else []
+            lines += making
+            lines.append(_applied(draft, step, f"{name}.fit_transform", train, learnt, indexes))
+            lines.append(_applied(draft, step, f"{name}.transform", test, [], indexes))
         else:
-            lines += _computed(draft, step, (train, test))
+            lines += _computed(draft, step, parts)
     draft.insert_after(split.statement, *lines)
     draft.is_untidy |= len(chain.steps) > _FEW_STEPS or bool(chain.early)
 
 
-def _transformed(
-    draft: Draft, step: Step, fit: Fit, parts: tuple[str, str], labels: str
-) -> list[str]:
-    name, lines = (step.fitted_name, []) if step.fitted_name else fit.named(draft)
-    assert step.applying
-    for part, method in zip(parts, ("fit_transform", "transform"), strict=True):
-        swaps = dict.fromkeys(step.mentions, part)
-        table = draft.text((step.applying.args or [fit.table])[0], swaps)
-        given = f"{table}, {labels}" if fit.labels and part == parts[0] else table
-        swaps[step.applying] = f"{name}.{method}({given})"
-        if step.frame and not keyword(step.frame, "index"):
-            last = [*step.frame.args, *(each.value for each in step.frame.keywords)][-1]
-            swaps[last] = f"{draft.text(last, swaps)}, index={part}.index"
-        lines.append(_line(draft, step, part, swaps))
-    return lines
+def _indexes(
+    draft: Draft, chain: Chain, step: Step, parts: list[str], labels: list[str]
+) -> dict[str, str]:
+    """Whose index each part's new data frame needs, to stay in line with its labels."""
+    if not step.frame or keyword(step.frame, "index"):
+        return {}
+    if kind_of(draft.program, step.source) == "pandas":
+        return {each: each for each in parts}
+    if not (kind := chain.labels and kind_of(draft.program, chain.labels)):
+        raise RefusedError("the new data frames might not line up with their labels")
+    return dict(zip(parts, labels, strict=True)) if kind == "pandas" else {}
 
 
-def _computed(draft: Draft, step: Step, parts: tuple[str, str]) -> list[str]:
+def _applied(
+    draft: Draft, step: Step, method: str, part: str, labels: list[str], indexes: dict[str, str]
+) -> str:
+    assert step.applying and step.fit
+    swaps = dict.fromkeys(step.mentions, part)
+    table = draft.text((step.applying.args or [step.fit.table])[0], swaps)
+    swaps[step.applying] = f"{method}({', '.join([table, *labels])})"
+    if step.frame and indexes:
+        last = [*step.frame.args, *(each.value for each in step.frame.keywords)][-1]
+        swaps[last] = f"{draft.text(last, swaps)}, index={indexes[part]}.index"
+    return _line(draft, step, part, swaps)
+
+
+def _computed(draft: Draft, step: Step, parts: list[str]) -> list[str]:
     """Each statistic is learnt once, from the training rows, and used on both parts."""
     names: dict[str, str] = {}
     learnt = {}

@@ -4,21 +4,23 @@ import ast
 import re
 from collections.abc import Collection
 
-from leakguard.fix.draft import Draft
+from leakguard.fix.draft import Draft, bracketed
 from leakguard.fix.imports import imported
 from leakguard.fix.program import Program
 from leakguard.fix.rewrites.grids import results_of
 from leakguard.fix.scorings import Validation, validation_at, validations
 from leakguard.fix.syntax import (
     RefusedError,
+    called_name,
     is_constant,
     keyword,
     receiver,
     same,
 )
-from leakguard.fix.uses import enclosing, is_display
+from leakguard.fix.uses import effect_of, enclosing, is_display
 
 _COMMENT = "# Nested cross-validation: the search is repeated inside each fold."
+_CHOOSING = re.compile(r"(?:arg|idx)?(?:max|min|sort)|assert|n(?:larg|small)est")
 _FIXED_FOLDS = re.compile(r"\.split\(|Predefined|^\[|^zip|^list")
 
 
@@ -74,7 +76,7 @@ def _scores_winner(
 ) -> bool:
     """Whether a cross-validation's model is the search's winner and nothing else."""
     model = program.value(scoring.model)
-    if scoring.is_search or not same(scoring.table, search.table):
+    if scoring.setup is not scoring.call or not same(scoring.table, search.table):
         return False
     if isinstance(model, ast.Attribute):
         return model.attr == "best_estimator_" and model.value in uses
@@ -117,21 +119,25 @@ def _replace_reports(draft: Draft, search: Validation, name: str, reports: list[
         given += [f"groups={text}", f"params={{{draft.quoted('groups')}: {text}}}"]
     scores = draft.fresh("nested_scores" if draft.is_free("nested_scores") else f"{name}_scores")
     function = imported(draft, "sklearn.model_selection.cross_val_score", statement)
-    lines = [_COMMENT, *draft.call_lines(f"{scores} = {function}", given)]
+    lines = [_COMMENT, *bracketed(f"{scores} = {function}(", given)]
     draft.insert_after(statement, *lines)
     for each in reports:
         draft.replace(each, f"{scores}.mean()")
 
 
 def _check_only_reported(program: Program, score: ast.expr) -> None:
-    """The score may be shown, or named and shown, but must steer nothing."""
+    """The score may be shown, listed or returned, but must steer nothing."""
     waiting, seen = [score], set()
     while waiting:
         user = program.owner[node := waiting.pop()]
-        if user in seen or is_display(program, user):
+        if node in seen or is_display(program, user):
             continue
-        seen.add(user)
-        compares = any(isinstance(each, ast.Compare) for each in enclosing(program, node))
-        if not isinstance(user.node, ast.Assign) or user.changes or compares:
-            raise RefusedError(f"{user.place} computes with the search's own score")
-        waiting += [each for name in user.binds for each in program.readers(name, user)]
+        seen.add(node)
+        around = list(enclosing(program, node))
+        steers = any(isinstance(x, ast.Compare) or _CHOOSING.match(called_name(x)) for x in around)
+        is_handed_on = effect_of(program, node) and not isinstance(user.node, ast.Return)
+        if steers or is_handed_on or user.inner:
+            raise RefusedError(f"{user.place} acts on the search's own score")
+        if isinstance(user.node, ast.Return) and user.scope:
+            waiting += [each for name in user.scope.binds for each in program.reads[name]]
+        waiting += [x for name in user.binds | user.changes for x in program.readers(name, user)]

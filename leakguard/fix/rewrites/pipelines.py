@@ -3,16 +3,23 @@
 import ast
 import re
 
-from leakguard.fix.draft import LINE_LENGTH, Draft
+from leakguard.fix.draft import LINE_LENGTH, Draft, bracketed
 from leakguard.fix.imports import imported
-from leakguard.fix.learners import Statistic, parts_of
+from leakguard.fix.learners import Fit, Statistic, parts_of
 from leakguard.fix.program import Statement
 from leakguard.fix.rewrites.grids import MODEL, Grids
 from leakguard.fix.scorings import Validation
 from leakguard.fix.steps import Step
-from leakguard.fix.syntax import RefusedError, called_name, is_constant, keyword, method_name
+from leakguard.fix.syntax import (
+    RefusedError,
+    called_name,
+    is_constant,
+    keyword,
+    method_name,
+    names_in,
+)
 from leakguard.fix.tables import columns_named, kind_of
-from leakguard.fix.uses import enclosing
+from leakguard.fix.uses import is_deferred
 
 # Formulas in `x` and its statistics, with the class that computes the same.
 _EQUIVALENTS = {
@@ -27,7 +34,6 @@ _BY_NAME = {
     "ColumnTransformer", "make_column_transformer", "cat_features", "categorical_feature",
     "enable_categorical", "monotone_constraints",
 }  # fmt: skip
-_NESTED = (ast.Lambda, ast.ListComp, ast.DictComp, ast.SetComp, ast.GeneratorExp)
 
 
 class Pipelines:
@@ -38,31 +44,37 @@ class Pipelines:
         self.rename_grids = self._grids.rename
 
     def wrap(self, validation: Validation, steps: list[Step], comments: list[str]) -> None:
-        draft, user = self.draft, self.program.owner[validation.setup]
-        resamples = any(step.new_labels for step in steps)
-        self._check(validation, steps, resamples)
-        module = "imblearn.pipeline" if resamples else "sklearn.pipeline"
-        stages, model = self._stages(steps, user), draft.text(validation.model)
+        draft, user = self.draft, self.program.owner[validation.model]
+        self._check(validation, steps)
         if validation.is_search:
-            self._grids.add(validation)
-            named = [*stages.items(), (MODEL, model)]
-            listed = ", ".join(f"({draft.quoted(name)}, {text})" for name, text in named)
-            text = f"{imported(draft, f'{module}.Pipeline', user)}([{listed}])"
-        else:
-            listed = ", ".join([*stages.values(), model])
-            text = f"{imported(draft, f'{module}.make_pipeline', user)}({listed})"
+            self._grids.add(validation, only_resamples=all(step.new_labels for step in steps))
+        opening, members, closing = self._pipeline(validation, steps, user)
+        text, model = opening + ", ".join(members) + closing, draft.text(validation.model)
         if comments:
             draft.insert_before(user, *comments)
         is_long = len(draft.line(validation.model)) + len(text) - len(model) > LINE_LENGTH
-        is_nested = any(isinstance(x, _NESTED) for x in enclosing(self.program, validation.model))
-        if (is_long or validation.is_search) and not is_nested and not user.inner:
-            name = draft.fresh("pipeline", "pipeline")
-            draft.insert_before(user, f"{name} = {text}")
-            text = name
+        is_nested = is_deferred(self.program, validation.model) or bool(user.inner)
+        if (is_long or validation.is_search) and not is_nested:
+            text = draft.fresh("pipeline", "pipeline")
+            draft.insert_before(user, *bracketed(f"{text} = {opening}", members, closing))
         draft.replace(validation.model, text)
 
-    def _check(self, validation: Validation, steps: list[Step], resamples: bool) -> None:
-        program, call = self.program, validation.call
+    def _pipeline(
+        self, validation: Validation, steps: list[Step], user: Statement
+    ) -> tuple[str, list[str], str]:
+        """A search needs names for its keys, and a sampler needs imbalanced-learn."""
+        draft = self.draft
+        package = "imblearn" if any(step.new_labels for step in steps) else "sklearn"
+        stages = self._stages(steps, user) | {MODEL: draft.text(validation.model)}
+        if not validation.is_search:
+            maker = imported(draft, f"{package}.pipeline.make_pipeline", user)
+            return f"{maker}(", [*stages.values()], ")"
+        members = [f"({draft.quoted(name)}, {text})" for name, text in stages.items()]
+        return f"{imported(draft, f'{package}.pipeline.Pipeline', user)}([", members, "])"
+
+    def _check(self, validation: Validation, steps: list[Step]) -> None:
+        resamples = any(step.new_labels for step in steps)
+        program, call = self.program, validation.call if validation.is_search else validation.setup
         for each in call.keywords:
             if each.arg in _ROW_BOUND or (resamples and each.arg == "groups"):
                 raise RefusedError(f"`{each.arg}` would not carry over to a pipeline")
@@ -99,14 +111,7 @@ class Pipelines:
     def _stage(self, step: Step, user: Statement) -> tuple[str, str]:
         draft = self.draft
         if step.fit:
-            text = step.fitted_name or step.fit.unfitted(draft)
-            made = self.program.owner[step.fit.maker] if step.fit.maker else user
-            if (
-                text.isidentifier()
-                and max(made.order, step.statements[0].order * bool(step.fitted_name)) > user.order
-            ):
-                raise RefusedError(f"the search is made before `{text}`")
-            return step.fit.nickname, text
+            return step.fit.nickname, self._estimator(step, step.fit, user)
         dotted, strategy = _EQUIVALENTS.get(self._formula(step), ("", None))
         if not dotted or not all(map(self._is_by_column, step.statistics)):
             raise RefusedError("no scikit-learn transformer computes just this")
@@ -114,6 +119,19 @@ class Pipelines:
         if strategy:
             return "imputer", f"{made_by}(strategy={draft.quoted(strategy)})"
         return "scaler", f"{made_by}()"
+
+    def _estimator(self, step: Step, fit: Fit, user: Statement) -> str:
+        """Its name, or its making over again for a search that is set up before it."""
+        program, text = self.program, step.fitted_name or fit.unfitted(self.draft)
+        if not fit.maker:
+            return text
+        made = step.statements[0] if step.fitted_name else program.owner[fit.maker]
+        if made.order <= user.order:
+            return text
+        writes = (x for each in names_in(fit.maker) for x in program.writes[each.id])
+        if any(user.order <= each.order < made.order for each in writes):
+            raise RefusedError(f"the search is set up before `{text}`")
+        return self.draft.text(fit.maker)
 
     def _formula(self, step: Step) -> str:
         text = ast.unparse(step.value)
@@ -144,7 +162,7 @@ class Pipelines:
             members = [f"({self._stage(x, place)[1]}, {self._columns(x)})" for x in steps]
             members.append(f"remainder={draft.quoted('passthrough')}")
             maker = imported(draft, "sklearn.compose.make_column_transformer", place)
-            draft.insert_before(place, *draft.call_lines(f"{name} = {maker}", members))
+            draft.insert_before(place, *bracketed(f"{name} = {maker}(", members))
         return name
 
     def _columns(self, step: Step) -> str:

@@ -7,6 +7,7 @@ from leakguard.fix.chains import chains
 from leakguard.fix.draft import Draft
 from leakguard.fix.imports import imported
 from leakguard.fix.program import Program, Statement
+from leakguard.fix.rewrites.early_split import paragraph_start
 from leakguard.fix.scorings import HoldOut
 from leakguard.fix.steps import Step
 from leakguard.fix.syntax import NOT_MOVABLE, RefusedError, keyword, same
@@ -22,12 +23,12 @@ def split_first(draft: Draft, cause: ast.Call, causes: Collection[ast.Call]) -> 
             raise RefusedError(NOT_MOVABLE)
     if not (step.fit and step.fit.labels and step.target and step.new_labels and chain.labels):
         raise RefusedError(NOT_MOVABLE)
-    _check(program, step, split)
+    above = paragraph_start(draft, step.statement, step.source)
+    _check(program, step, split, above)
     table, labels = draft.text(step.source), draft.text(step.fit.labels)
     swaps = {chain.table: table, chain.labels: labels}
     if (strata := keyword(split.call, "stratify")) and same(strata, chain.labels):
         swaps[strata] = labels
-    above = _start(program, step)
     swaps[split.call.func] = imported(draft, "sklearn.model_selection.train_test_split", above)
     comment = "# Split first, so that only the training rows are resampled."
     draft.insert_before(above, comment, draft.text(split.statement.node, swaps), apart=True)
@@ -39,14 +40,7 @@ def split_first(draft: Draft, cause: ast.Call, causes: Collection[ast.Call]) -> 
     draft.repaired.add(cause)
 
 
-def _start(program: Program, step: Step) -> Statement:
-    """The sampler's line, or the one just above that makes the sampler."""
-    maker = program.owner[step.fit.maker] if step.fit and step.fit.maker else step.statement
-    is_beside = maker.order == step.statement.order - 1 and maker.block is step.statement.block
-    return maker if is_beside else step.statement
-
-
-def _check(program: Program, step: Step, split: HoldOut) -> None:
+def _check(program: Program, step: Step, split: HoldOut, above: Statement) -> None:
     if split.statement.block is not step.statement.block:
         raise RefusedError("the sampler and the split are in different blocks")
     for use in reach(program, step.statement, [split.call]):
@@ -55,7 +49,7 @@ def _check(program: Program, step: Step, split: HoldOut) -> None:
             raise RefusedError(f"{user.place} {effect.value} `{use.id}`, which would change")
     options = [each for each in split.call.keywords if not same(each.value, step.new_labels)]
     for option in options:
-        for each in program.disturbers(option, _start(program, step), split.statement):
+        for each in program.disturbers(option, above, split.statement):
             raise RefusedError(f"`{option.arg}` is set after the sampler, at {each.place}")
     for name in split.statement.binds:
         users = [program.owner[each] for each in program.reads[name]] + program.writes[name]

@@ -14,10 +14,9 @@ from leakguard.fix.rewrites.early_split import EarlySplit, rows_text
 from leakguard.fix.scorings import HoldOut, hold_outs
 from leakguard.fix.syntax import RefusedError, called_name, names_in, receiver, root_name, same
 from leakguard.fix.tables import Rows, changes_rows, rows_of
-from leakguard.fix.uses import Effect, aliases, effect_of, enclosing, reach
+from leakguard.fix.uses import Effect, aliases, effect_of, enclosing, is_deferred, reach
 
 _LAZY_LIBRARIES = ("polars", "pyspark", "dask", "vaex")
-_NESTED = (ast.Lambda, ast.ListComp, ast.DictComp, ast.SetComp, ast.GeneratorExp, ast.IfExp)
 
 
 def learn_from_training_rows(draft: Draft, cause: ast.Call, causes: Collection[ast.Call]) -> None:
@@ -44,7 +43,7 @@ def _check(program: Program, cause: ast.Call, splits: list[HoldOut]) -> list[Hol
     learner, statement = learner_at(program, cause), program.owner[cause]
     if isinstance(learner, Fit):
         _check_fit(program, learner)
-    if any(isinstance(each, _NESTED) for each in enclosing(program, cause)):
+    if is_deferred(program, cause):
         raise RefusedError("it is learnt within a lambda, a comprehension or a condition")
     reached = _reached(program, learner, splits)
     if not reached:
