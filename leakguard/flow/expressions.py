@@ -116,6 +116,12 @@ def call(run: Interpreter, node: cst.Call, targets: tuple[str, ...] = ()) -> Val
     function = node.func
     is_method = type(function) is cst.Attribute
     callee = run.evaluate(function.value if isinstance(function, cst.Attribute) else function)
+    if (
+        isinstance(callee, External)
+        and callee.name == "zip"
+        and [a.star for a in node.args] == ["*"]
+    ):
+        return containers.unzip(run.evaluate(node.args[0].value))
     made = Call(run, run.site(node), names.spelling(function), [], targets=targets)
     for arg in node.args:
         value = run.evaluate(arg.value)

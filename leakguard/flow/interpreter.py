@@ -11,13 +11,14 @@ import libcst as cst
 
 from leakguard.flow import definitions, imports, names, statements
 from leakguard.flow.control import Exit
-from leakguard.flow.events import NO_MARKS, Site, Trace, Unit
+from leakguard.flow.events import NO_MARKS, Choose, Site, Trace, Unit, only
 from leakguard.flow.expressions import EXPRESSIONS
 from leakguard.flow.library import dispatch, estimators, frames, scores
 from leakguard.flow.project import Project
 from leakguard.flow.state import Call, State
 from leakguard.flow.statements import STATEMENTS
 from leakguard.flow.values import (
+    NONE,
     Class,
     Const,
     Data,
@@ -33,7 +34,10 @@ from leakguard.flow.values import (
     Table,
     Value,
     as_data,
+    constant,
     join_all,
+    marked,
+    marks_of,
 )
 from leakguard.knowledge import Declared
 
@@ -207,7 +211,8 @@ class Interpreter(State):
             if isinstance(found, Partial) and isinstance(found.function, Function):
                 if found.function.decorators & {"property", "cached_property"}:
                     return self.invoke(found, Call(self, site, name, []))
-            return found
+            is_record = isinstance(owner, Instance) and name in owner.of.fields
+            return marked(found, only(marks_of(owner), Choose)) if is_record else found
         if isinstance(owner, Instance) and owner.base.estimator is None:
             return definitions.unknown_argument(self, name, key=(owner.base.symbol, name))
         if isinstance(owner, Table) and name == "get":
@@ -259,11 +264,11 @@ class Interpreter(State):
 
     def invoke(self, callee: Value, call: Call) -> Value:
         if isinstance(callee, External):
-            return (
-                self._super()
-                if callee.name == "super"
-                else dispatch.call_function(callee.name, call)
-            )
+            if callee.name == "super":
+                return self._super()
+            if callee.name in ("getattr", "setattr", "hasattr") and len(call.args) > 1:
+                return self._reflect(callee.name, *call.args[:3])
+            return dispatch.call_function(callee.name, call)
         if isinstance(callee, Partial):
             call.args, call.kwargs = [*callee.args, *call.args], callee.kwargs | call.kwargs
             return self.invoke(callee.function, call)
@@ -283,6 +288,16 @@ class Interpreter(State):
             if isinstance(method := callee.of.find("__call__"), Function):
                 return self.invoke(Partial(method, [callee]), call)
         return dispatch.call_object(callee, call)
+
+    def _reflect(self, how: str, owner: Value, key: Value, value: Value = NONE) -> Value:
+        name = constant(key)
+        if not isinstance(name, str):
+            return Data(marks=marks_of(owner))
+        if how == "getattr":
+            return self.attribute(owner, name)
+        if isinstance(owner, Instance) and how == "setattr":
+            self.store(owner.attributes, name, self.decided(value))
+        return Const(True) if self._own_attribute(owner, name) else Data()
 
     def _super(self) -> Value:
         function = self.frame.function

@@ -13,7 +13,9 @@ _PURPOSES = {
     **dict.fromkeys(["val", "valid", "validation", "validate", "dev", "va", "vld"], VALIDATION),
     **dict.fromkeys(["test", "testing", "tst", "te", "holdout", "heldout"], TEST),
 }
-_JOINED = re.compile(r"(x|y|df)?(train|test|valid|val)(x|y|set|data|df|loader|dataset|ing)?")
+_JOINED = re.compile(
+    r"(x|y|df)?(train|test|valid|val|(?<=[xy])(?:tr|te|va))(x|y|set|data|df|loader|dataset|ing)?"
+)
 _TABLES = frozenset(
     "x y xs ys df data dataset datasets dataframe frame table features feature feats feat labels "
     "label targets target inputs loader dataloader set ds dl images imgs texts samples matrix "
@@ -137,6 +139,12 @@ def mentions_truth(node: cst.CSTNode) -> bool:
         and (is_table(name) or "y" not in words(name))
         for name in mentioned(node)
     )
+
+
+def receiver(node: cst.CSTNode) -> str:
+    """The name of the object whose method is called."""
+    is_method = isinstance(node, cst.Call) and isinstance(node.func, cst.Attribute)
+    return spelling(node.func.value) if is_method else ""  # type: ignore[attr-defined]
 
 
 def called(node: cst.CSTNode) -> str:

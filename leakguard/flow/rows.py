@@ -53,6 +53,7 @@ class Source:
     is_parameter: bool = False
     seen_columns: dict[str, None] = field(default_factory=dict)
     same_as: Source | None = None
+    transpose_of: Rows | None = None
 
     def root(self) -> Source:
         source = self
@@ -70,7 +71,7 @@ class Bound(NamedTuple):
 
 @dataclass(eq=False, slots=True)
 class Cut:
-    """What is known of one division of rows."""
+    """What is known of one division of rows. `to_length` keeps as many as another table has."""
 
     by: By
     site: Site
@@ -79,6 +80,7 @@ class Cut:
     by_group: bool = False
     ignores_groups: bool = False
     by_label: bool = False
+    to_length: bool = False
     columns: frozenset[str] = frozenset()
     tested: Column = field(default=Column())
     marks: Marks = frozenset()
@@ -98,6 +100,11 @@ class Step:
 
     def opposite(self) -> Step:
         return Step(self.key, HELD_OUT if self.side == TRAINING else TRAINING, self.cut)
+
+    @property
+    def divides(self) -> bool:
+        """Whether this sets some rows apart from others."""
+        return self.cut.by not in (By.ITEM, By.FILE, By.COPY)
 
     @property
     def is_single(self) -> bool:

@@ -12,7 +12,6 @@ from leakguard.flow.control import Exit
 from leakguard.flow.events import Augment, Choose, Evaluate, among, only
 from leakguard.flow.library import containers, frames, indexing, operators, scores, splitting
 from leakguard.flow.library.indexing import Key
-from leakguard.flow.rows import By
 from leakguard.flow.state import overwrite
 from leakguard.flow.values import (
     NONE,
@@ -60,7 +59,7 @@ def note_name(run: Interpreter, name: str, value: Value) -> None:
     if not source.firm and data.form is Form.PLAIN and not steps and names.is_table(name):
         source.firm = True
     if (purpose := names.purpose(name)) and len(data.rows.sources()) == 1:
-        dividing = [step for step in steps if step.cut.by not in (By.ITEM, By.FILE, By.COPY)]
+        dividing = [step for step in steps if step.divides]
         run.names.setdefault(dividing[-1] if dividing else source, purpose)
 
 
@@ -132,6 +131,7 @@ def _assignment(run: Interpreter, node: cst.Assign) -> None:
     first = node.targets[0].target
     if isinstance(first, (cst.Tuple, cst.List)) and isinstance(node.value, cst.Call):
         value = expressions.call(run, node.value, _spellings(first))
+        value = splitting.told_apart(run, run.site(node.value), value, _spellings(first))
     else:
         value = run.evaluate(node.value)
     for target in node.targets:

@@ -11,7 +11,7 @@ from pathlib import Path
 import libcst as cst
 
 from leakguard.flow.columns import UNKNOWN_COLUMNS, Columns
-from leakguard.flow.events import NO_MARKS, Augment, Fit, Marks, Unit, only
+from leakguard.flow.events import NO_MARKS, Augment, Evaluate, Fit, Marks, Unit, only
 from leakguard.flow.rows import By, Loop, Rows, Step, either
 
 MAX_ITEMS = 200
@@ -276,7 +276,9 @@ def marks_of(value: Value | None, depth: int = 0) -> Marks:
     if isinstance(value, (Items, Table)) and depth < MAX_NESTING:
         return value.marks | all_marks(value.members(), depth + 1)
     if isinstance(value, Instance):
-        return marks_of(value.base)
+        fields = [value.attributes[name] for name in value.of.fields if name in value.attributes]
+        scores = only(all_marks(fields, depth + 1), Evaluate) if depth < 2 else NO_MARKS
+        return marks_of(value.base) | scores
     return NO_MARKS
 
 

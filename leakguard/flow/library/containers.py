@@ -3,7 +3,18 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-from leakguard.flow.events import Choose, Evaluate, Learn, Marks, Site, among, only, without
+from leakguard.flow import names
+from leakguard.flow.events import (
+    Choose,
+    Evaluate,
+    Learn,
+    Marks,
+    Predict,
+    Site,
+    among,
+    only,
+    without,
+)
 from leakguard.flow.library import files, frames, indexing, scores, splitting, statistics
 from leakguard.flow.library.derive import column_names, derive
 from leakguard.flow.library.indexing import Key
@@ -74,7 +85,9 @@ def element(state: State, site: Site, value: Value) -> Value:
         return Items([Data(), data.with_rows(data.rows.then(state.item_step(site, By.FILE)))])
     if loop:
         loop.over_rows |= data.rows.firm
-    return data.with_rows(data.rows.then(state.item_step(site)))
+    row = data.with_rows(data.rows.then(state.item_step(site)))
+    row.about = data
+    return row
 
 
 def _fresh_item(state: State, site: Site) -> Data:
@@ -115,7 +128,7 @@ def _entry(table: Table, index: Value, default: Value | None = None) -> Value:
     else:
         found = join_all(table.members())
         found = Data() if isinstance(found, Const) else found
-    return marked(found, table.marks | only(marks_of(index), Choose))
+    return marked(found, table.marks | only(marks_of(index), Choose, Predict))
 
 
 def _list_item(state: State, items: Items, key: Key) -> Value | None:
@@ -152,7 +165,7 @@ def _list_item(state: State, items: Items, key: Key) -> Value | None:
         found.estimator.loops += state.loops[-1:]  # Each round has a model of its own.
     return marked(
         Data() if isinstance(found, Const) else found,
-        items.marks | only(marks_of(index), Choose, Learn),
+        items.marks | only(marks_of(index), Choose, Learn, Predict),
     )
 
 
@@ -178,9 +191,9 @@ def set_item(state: State, target: Value, key: Key, value: Value) -> None:
 def list_method(call: Call, items: Items) -> Value | None:
     state, given = call.state, call.args[-1]
     if call.name in ("append", "add", "insert"):
-        append(state, call.site, items, given)
+        append(state, call.site, items, _sorted_by_name(call, given))
     elif call.name in ("extend", "update"):
-        extend(state, call.site, items, given)
+        extend(state, call.site, items, _sorted_by_name(call, given))
     elif call.name in (*_REMOVING_IN_PLACE, "drop", "difference"):
         return _remove(call, items)
     elif call.name == "sort":
@@ -197,6 +210,16 @@ def list_method(call: Call, items: Items) -> Value | None:
     else:
         return None
     return NONE
+
+
+def _sorted_by_name(call: Call, row: Value) -> Value:
+    """A row that a test which is not understood sends to the list `train` or `test`."""
+    state, purpose = call.state, names.purpose(names.receiver(call.site.node))
+    if not (purpose and state.in_branch and state.repeats()) or (data := as_data(row)).rows is None:
+        return row
+    if state.filters or purpose in data.rows.purposes(state.names):
+        return row
+    return data.with_rows(data.rows.then(indexing.named_step(state, call.site, 0, purpose)))
 
 
 def extend(state: State, site: Site, items: Items, more: Value) -> None:
@@ -341,7 +364,8 @@ def _sorted(call: Call) -> Value:
 
 def _extreme(call: Call) -> Value:
     given = call.args[0] if len(call.args) == 1 else Items(call.args)
-    if isinstance(given, Data) and "key" not in call.kwargs:
+    is_column = isinstance(given, Items) and given.collected and not only(marks_of(given), Evaluate)
+    if (is_column or isinstance(given, Data)) and "key" not in call.kwargs:
         return statistics.statistic(call)
     if isinstance(given, Zipped):
         given = Data(marks=all_marks(given.parts))
@@ -365,6 +389,23 @@ def _zip(call: Call) -> Value:
         rounds = zip(*[items.items for items in lists], strict=False)
         return Items([Items(list(members)) for members in rounds])
     return Zipped(parts)
+
+
+def unzip(rows: Value) -> Value:
+    """`zip(*rows)`, which gives the columns."""
+    if isinstance(rows, Zipped):
+        return Items(rows.parts)
+    if isinstance(rows, Items) and isinstance(row := join_all(rows.members()), Items):
+        pooled = rows.collected and rows.collected.rows
+        return Items(
+            [
+                as_data(cell).with_rows(pooled)
+                if pooled
+                else Items([], cell, rows.marks, form=rows.form)
+                for cell in row.items
+            ]
+        )
+    return Items([], as_data(rows))
 
 
 def _range(call: Call) -> Value:

@@ -55,7 +55,8 @@ from leakguard.flow.values import (
 )
 
 _PLOTTING = ("matplotlib", "seaborn", "plotly", "pylab", "bokeh", "missingno")
-_CAPTIONS = ("title", "set_title", "suptitle", "text", "annotate")
+# Where each function takes its text.
+_CAPTIONS = {"title": 0, "set_title": 0, "suptitle": 0, "text": 2, "annotate": 0}
 _ARRAY_PACKAGES = ("numpy", "pandas", "torch", "scipy", "tensorflow", "keras", "polars", "math")
 _SIZES = (
     "maxlen",
@@ -103,6 +104,8 @@ def call_function(dotted: str, call: Call) -> Value:
         return files.join_path(call)
     if name == "partial" and call.args:
         return Partial(call.args[0], call.args[1:], call.kwargs)
+    if dotted.endswith("path.exists") and files.was_saved(call):
+        return Const(True)
     if dotted == "leakguard.getitem" and len(call.args) > 1:
         return containers.get_item(call.state, call.args[0], Key(call.site, call.args[1:2]))
     if name in ("Thread", "Process") and (target := call.arg(None, "target")):
@@ -138,6 +141,8 @@ def _role(package: str, name: str) -> str | None:
         candidates = ("sklearn", "imblearn", "keras", "xgboost", "lightgbm")
         if found := next((r for p in candidates if (r := knowledge.role(p, name))), None):
             return found
+    if name.islower() and names.is_resampling(name) and package not in knowledge.packages():
+        return "sampler-function"
     if package == "numpy" or name.endswith("_split") or (package == "scipy" and name != "resample"):
         return knowledge.role("pandas", name) or knowledge.role("sklearn", name)
     return names.role_of_class(name) if not name.islower() and package != "torch" else None
@@ -190,6 +195,7 @@ def call_method(receiver: Value, call: Call) -> Value:
         estimator_of(call.state, call.state.graph, "network").loops = call.state.loops
         return Data(form=Form.TRAINING_STEP)
     if data.form is Form.PLOT or name in ("plot", "hist", "boxplot"):
+        call.args = call.args[data.form is Form.PLOT :]
         return _plot(call)
     if "feed_dict" in call.kwargs or (name == "run" and isinstance(call.arg(2), Table)):
         return training.run_graph(call)
@@ -252,6 +258,10 @@ def _other_estimator_method(receiver: Value, call: Call) -> Value:
     if call.name == "apply":  # `net.apply(reset_weights)`
         training.estimator_of(call.state, receiver).loops = call.state.loops
         return receiver
+    if call.name in ("children", "modules"):
+        return Items([], receiver)
+    if call.name.startswith("predict"):
+        return estimators.METHODS["predict"](call)
     if call.name in ("forward", "__call__"):
         call.args = call.args[1:]
         return call_object(receiver, call)
@@ -393,7 +403,7 @@ def _paired(call: Call, operands: list[Value]) -> Value | None:
 def _plot(call: Call) -> Value:
     """Plotting predictions beside the truth, or for a part that was split off, judges them."""
     if call.name in _CAPTIONS:
-        scores.show(call.state, call.site, call.operands)
+        scores.show(call.state, call.site, call.operands[_CAPTIONS[call.name] :][:1])
     elif predictions := among(all_marks(call.operands), Predict):
         rows = predictions[-1].rows
         split_off = rows.is_divided and len(rows.sources()) == 1 and call.name == "plot"
@@ -454,7 +464,11 @@ def _optimiser(call: Call) -> Value:
     if call.name == "create_study" or call.name[0].isupper():
         call.kwargs = call.kwargs | dict(zip(["f"], call.args, strict=False))
         return estimators.construct(call, "optimiser")
-    return Data(marks=training.optimise(call, call.arg(0, "fn", "fun", "func")))
+    marks = training.optimise(call, call.arg(0, "fn", "fun", "func"))
+    if call.package == "hyperopt":  # It returns the best settings, and keeps the scores apart.
+        call.data(None, "trials").marks |= marks
+        marks = without(marks, Evaluate)
+    return Data(marks=marks)
 
 
 def _importance(call: Call) -> Value:
@@ -493,10 +507,11 @@ _BY_ROLE: dict[str, Callable[[Call], Value]] = {
     "cut-at": splitting.cut_at,
     "draw": splitting.draw,
     "shuffle": splitting.shuffle,
-    "sampler-function": lambda call: splitting.resample(call, call.name, call.args),
+    "sampler-function": lambda call: splitting.resample(call, call.name, call.operands),
     "augmentation": _augmentation,
     "augmenter": lambda call: Data(marks=frozenset([Augment(call.site, call.name, on_read=True)])),
-    "noise": lambda call: Data(form=Form.NOISE),
+    "noise": lambda call: Data(marks=only(all_marks(call.args[:2]), Learn), form=Form.NOISE),
+    "experiment": training.experiment,
     "blank": lambda call: Data(),
     "positions": _positions,
     "subset": _subset,

@@ -144,6 +144,9 @@ def _fit(call: Call) -> Value:
         _learn(call, model, features)
     elif model.role == "search":
         training.search(call, value, features, label)
+        inner = as_data(model.options.get("estimator")).estimator
+        if inner and "eval_set" in call.kwargs:
+            training.watch(call, value, features, inner.options | call.kwargs)
     elif model.role == "composite" and (searches := list(filter(_is_search, model.steps))):
         training.search(call, searches[0], features, label)
         training.fit(call, model, features, label)
@@ -295,7 +298,7 @@ def _optimise(call: Call) -> Value:
     study = estimator_of(call.state, call.args[0], "optimiser")
     marks = training.optimise(call, call.arg(1, "func") or study.options.get("f"))
     study.scores, study.learnt = only(marks, Evaluate), only(marks, Choose)
-    return Data()
+    return Data(marks=marks if call.targets else NO_MARKS)
 
 
 def _flow(call: Call) -> Value:

@@ -62,6 +62,10 @@ def load(call: Call) -> Value:
     return Data(rows, Columns(exact=True, site=call.site).drop(index))
 
 
+def was_saved(call: Call) -> bool:
+    return _file_name(call.arg(0)) in call.state.files
+
+
 def load_sample(call: Call) -> Value:
     """One of scikit-learn's own data sets."""
     subset = call.option(None, "subset")

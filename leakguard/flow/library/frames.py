@@ -65,7 +65,7 @@ def attribute(state: State, site: Site, data: Data, name: str) -> Value:
     ):
         return data
     if name == "T":
-        return Data(None, marks=marks_of(data)) if data.rows and data.rows.firm else data
+        return transposed(state, data)
     if data.columns.only is not None:
         return derive([data])
     if data.rows and (data.rows.firm or data.rows.parts[0].steps):
@@ -78,6 +78,25 @@ def attribute(state: State, site: Site, data: Data, name: str) -> Value:
     return Data(
         state.source(symbol, name if is_table else "", is_table), marks=data.marks, symbol=symbol
     )
+
+
+def transposed(state: State, data: Data) -> Data:
+    """The columns become rows, of a table that may be transposed back."""
+    if data.rows is None:
+        return data
+    source = data.rows.parts[0].source
+    if source.transpose_of:
+        return Data(source.transpose_of, marks=marks_of(data))
+    if not source.firm:
+        return data
+    rows = state.source(("transposed", data.rows), firm=False)
+    rows.parts[0].source.transpose_of = data.rows
+    return Data(rows, marks=marks_of(data))
+
+
+def _transpose(call: Call) -> Value:
+    swaps_two_axes = len(call.operands) == 1
+    return transposed(call.state, call.data(0)) if swaps_two_axes else derive(call.args[:1])
 
 
 def length(data: Data) -> Data:
@@ -448,6 +467,7 @@ METHODS: dict[str, Callable[[Call], Value]] = {
         (_set_index, "set_index"),
         (_head, "head tail take skip"),
         (_query, "query"),
+        (_transpose, "transpose"),
         (_get_group, "get_group"),
         (_is_in, "isin is_in in1d"),
         (_apply, "apply map applymap transform pipe progress_apply map_elements"),

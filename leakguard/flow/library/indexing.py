@@ -122,6 +122,7 @@ def pick_rows(state: State, data: Data, index: Value, key: Key) -> Data:
     result = data.with_rows(rows).copy(chosen)
     if isinstance(index, Data) and index.form is Form.SUMMARY:
         result.marks |= index.marks
+    result.about = data if _is_at_one(rows) else None
     return result
 
 
@@ -169,8 +170,7 @@ def sliced(state: State, data: Data, index: Slice, site: Site) -> Rows:
     if all(moving) and state.loops:
         cut.loop = state.loops[-1]
         cut.name = "window" if cut.loop.slides else "batch"
-    if start is None and as_data(index.stop).form is Form.LENGTH:
-        cut.name = "cutting to length"
+    cut.to_length = start is None and as_data(index.stop).form is Form.LENGTH
     if cut.start and cut.stop:
         return data.rows.then(Step(hash((cut.start, cut.stop)), TRAINING, cut))
     # A head and a tail that meet are the two sides of one cut.
@@ -311,6 +311,8 @@ def put(state: State, data: Data, key: Key, value: Value) -> None:
     else:
         own = source.marks | (source.columns.marks - data.columns.marks)
         data.marks |= own | only(all_marks(key.parts), Learn)
+    if data.rows and data.about and _is_at_one(data.rows):  # A row is a view of its table.
+        data.about.marks |= only(marks_of(source), Learn) - marks_of(data.about)
 
 
 def _adopt_rows(data: Data, source: Data, on_rows: bool) -> None:
@@ -336,4 +338,6 @@ def _assigned(
         new = new.merged(data.columns.get(name)).merged(condition or Column())
     # A column that is replaced by its own earlier or later values is another column.
     shifted = not new.origins and among(new.marks, Window)
-    return new._replace(origins=new.origins | {f"{name}, shifted" if shifted else name})
+    own_name = frozenset([f"{name}, shifted" if shifted else name])
+    roots = new.roots if new.roots or isinstance(value, Const) else own_name
+    return Column(new.marks, new.origins | own_name, roots)

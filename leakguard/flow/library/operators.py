@@ -199,8 +199,8 @@ def _decide(op: str, left: Value, right: Value) -> bool | None:
 
 
 def _holds(container: Value, item: object) -> bool | None:
-    if item is ...:
-        return None
+    if item is ...:  # A dict that was filled under unknown keys is being read back.
+        return True if isinstance(container, Table) and container.other_keys else None
     if isinstance(container, Const):
         both = isinstance(container.value, str) and isinstance(item, str)
         return str(item) in str(container.value) if both else None
@@ -214,7 +214,9 @@ def _holds(container: Value, item: object) -> bool | None:
 
 def _is_something(value: Value) -> bool:
     if isinstance(value, Data):
-        return bool(value.estimator or (value.rows and value.rows.firm))
+        return bool(
+            value.estimator or (value.rows and value.rows.firm) or only(marks_of(value), Learn)
+        )
     return not isinstance(value, (Const, External))
 
 
@@ -245,7 +247,7 @@ def is_in(site: Site, values: Value, among_these: Value) -> Data:
     """`values.isin(...)`: the mask of a side, when the other values are those of that side."""
     data, wanted = derive([values, among_these], led=True), as_data(among_these)
     own = set(data.rows.steps()) if data.rows else set()
-    steps = [s for s in wanted.rows.steps() if s not in own] if wanted.rows else []
+    steps = [s for s in wanted.rows.steps() if s not in own and s.divides] if wanted.rows else []
     if steps and wanted.rows and len(wanted.rows.parts) == 1:
         data.selects = tuple(dict.fromkeys(steps))
     else:

@@ -1,11 +1,13 @@
 """Calls that divide, draw or resample rows."""
 
+from dataclasses import replace
+
 from leakguard.flow import names
-from leakguard.flow.events import Site
+from leakguard.flow.events import Learn, Site, only
 from leakguard.flow.library.derive import derive
 from leakguard.flow.library.indexing import named_step, sliced
 from leakguard.flow.library.stacking import CHUNKS, copied
-from leakguard.flow.rows import HELD_OUT, RANDOM, TRAINING, By, Cut, Rows, Step
+from leakguard.flow.rows import HELD_OUT, RANDOM, TRAINING, By, Cut, Rows, Step, disjoint
 from leakguard.flow.state import Call, State
 from leakguard.flow.values import (
     Const,
@@ -14,6 +16,7 @@ from leakguard.flow.values import (
     Items,
     Slice,
     Value,
+    all_marks,
     as_data,
     constant,
     new_symbol,
@@ -28,11 +31,6 @@ def _key(recipe: object, rows: Rows) -> int:
     """The same recipe on the same rows divides them in the same way."""
     earlier = tuple(step.key for step in rows.parts[0].steps if step.cut.by in RANDOM)
     return hash((recipe, earlier))
-
-
-def _note_in_loop(state: State, key: int) -> None:
-    if state.loops:
-        state.loops[-1].splits.add(key)
 
 
 def _side(data: Data, rows: Rows, step: Step) -> Data:
@@ -55,7 +53,8 @@ def hold_out(call: Call) -> Items:
     recipe = (symbol_of(seed) if seed else new_symbol()) if shuffled else "ordered"
     key = _key(recipe, every[0])
     cut = Cut(By.SPLIT, call.site, shuffled=shuffled)
-    _note_in_loop(call.state, key)
+    if call.state.loops and shuffled and not isinstance(seed, Const):
+        call.state.loops[-1].splits.add(key)
     steps = [Step(key, side, cut) for side in (TRAINING, HELD_OUT)]
     return Items([_side(t, r, step) for t, r in zip(tables, every, strict=True) for step in steps])
 
@@ -108,8 +107,8 @@ def into_parts(call: Call) -> Value:
     lengths = call.arg(1, "lengths")
     count = len(call.targets) or (len(lengths.items) if isinstance(lengths, Items) else 2)
     key, cut = new_symbol(), Cut(By.SPLIT, call.site, shuffled=True)
-    if generator := call.arg(2, "generator"):
-        key = _key(("generator", symbol_of(generator) * 0), rows)
+    if call.arg(2, "generator"):
+        key = _key("generator", rows)
     return Items([_side(data, rows, Step(key, side, cut)) for side in range(count)])
 
 
@@ -146,6 +145,20 @@ def by_names(state: State, site: Site, data: Data, targets: tuple[str, ...]) -> 
     return parts
 
 
+def told_apart(state: State, site: Site, result: Value, targets: tuple[str, ...]) -> Value:
+    """Trust the names where a helper's `X_train` and `X_test` seem to be the very same rows."""
+    if not isinstance(result, Items) or len(result.items) != len(targets):
+        return result
+    named = [(names.purpose(t), as_data(v)) for t, v in zip(targets, result.items, strict=True)]
+    trained = {data.rows for purpose, data in named if purpose == names.TRAIN and data.rows}
+    same = trained & {data.rows for purpose, data in named if purpose not in (names.TRAIN, None)}
+    items = list(result.items)
+    for position, (purpose, data) in enumerate(named):
+        if purpose and data.rows and data.rows in same:
+            items[position] = data.with_rows(data.rows.then(named_step(state, site, 0, purpose)))
+    return replace(result, items=items)
+
+
 def draw(call: Call) -> Value:
     """`df.sample`, `resample` and `np.random.choice`."""
     if call.name in ("randint", "integers"):
@@ -169,7 +182,7 @@ def draw(call: Call) -> Value:
 def _random_positions(call: Call) -> Value:
     lengths = [d for d in map(as_data, call.args[:2]) if d.form is Form.LENGTH and d.about]
     if not lengths or call.arg(2, "size") is None:
-        return Data()
+        return Data(marks=only(all_marks(call.args[:2]), Learn))
     return _drawn(call, lengths[0], new_symbol(), replaces=True)
 
 
@@ -184,17 +197,16 @@ def _drawn(call: Call, data: Data, key: int, replaces: bool) -> Data:
     if replaces:
         return data.with_rows(rows.then(Step(key, 0, Cut(By.COPY, call.site, call.name))))
     if fraction == 1:
-        return shuffled(call, data)
+        return data.with_rows(data.rows)
     cut = Cut(By.SAMPLE, call.site, call.name if fraction is None else "fraction", shuffled=True)
+    measured = call.data(1, "n", "n_samples", "size", "k")
+    other = measured.about.rows if measured.form is Form.LENGTH and measured.about else None
+    cut.to_length = other is not None and disjoint(other, rows)
     return data.with_rows(rows.then(Step(key, HELD_OUT, cut)))
 
 
-def shuffled(call: Call, data: Data) -> Data:
-    return data.with_rows(data.rows)
-
-
 def shuffle(call: Call) -> Value:
-    tables: list[Value] = [shuffled(call, as_data(arg)) for arg in call.args]
+    tables: list[Value] = [data.with_rows(data.rows) for data in map(as_data, call.args)]
     if len(tables) > 1 and not call.is_method:
         return Items(tables)
     return tables[0] if tables else Data()
@@ -202,7 +214,7 @@ def shuffle(call: Call) -> Value:
 
 def resample(call: Call, name: str, operands: list[Value]) -> Value:
     """A sampler's `fit_resample(X, y)`."""
-    tables = [as_data(operand) for operand in operands[:2]]
+    tables = [as_data(operand) for operand in operands[:2] if not isinstance(operand, Const)]
     if not tables:
         return call.state.unknown()
     every = _shared_rows(call.state, tables)

@@ -21,7 +21,7 @@ from leakguard.flow.events import (
     among,
     only,
 )
-from leakguard.flow.library.scores import choose
+from leakguard.flow.library.scores import choose, show
 from leakguard.flow.library.splitting import fold_step
 from leakguard.flow.rows import TRAINING, By, Cut, Rows, Step, disjoint
 from leakguard.flow.state import Call, State
@@ -46,6 +46,7 @@ _PATIENCE = (
     "early_stopping",
     "od_wait",
     "od_type",
+    "patience",
 )
 _WATCHED = ("eval_set", "validation_data", "valid_sets", "evals")
 
@@ -242,10 +243,13 @@ def watch(call: Call, value: Value, features: Data, options: dict[str, Value]) -
     """Score the rows that a fit is told to watch, and stop early on them if it is told to."""
     state, model = call.state, estimator_of(call.state, value)
     watched = _watched(call, model, features)
+    given = call.arg(None, "callbacks") or options.get("callbacks")
+    if watched is not None:
+        model.scores = evaluate(call, value, watched, Scoring.LOG).marks
+    _run_own_callbacks(call, value, given)
     if watched is None:
         return NO_MARKS
-    model.scores = evaluate(call, value, watched, Scoring.LOG).marks
-    callbacks = _callbacks(call.arg(None, "callbacks") or options.get("callbacks"))
+    callbacks = _callbacks(given)
     if "stopper" in callbacks or _stops_early(model, options):
         model.learnt |= choose(state, call.site, "early stopping", model.scores, Chooser.STOPPING)
     if "checkpoint" in callbacks:
@@ -253,6 +257,21 @@ def watch(call: Call, value: Value, features: Data, options: dict[str, Value]) -
             state, call.site, "the checkpoint", model.scores, Chooser.STOPPING
         )
     return model.scores
+
+
+def _run_own_callbacks(call: Call, network: Value, callbacks: Value | None) -> None:
+    for callback in callbacks.members() if isinstance(callbacks, Items) else ():
+        if isinstance(callback, Instance) and callback.of.find("on_epoch_end"):
+            callback.attributes["model"] = network
+            with call.state.looping():
+                call.state.invoke_method(callback, call.onward("on_epoch_end", Data(), Data()))
+
+
+def experiment(call: Call) -> Value:
+    """PyCaret's `setup`, after which each model's cross-validation is displayed."""
+    validation = call.onward(call.name, Data(), call.data(0, "data"))
+    show(call.state, call.site, [cross_validate(validation)])
+    return Data()
 
 
 def tune_network(call: Call) -> Value:
@@ -312,7 +331,7 @@ def _stops_early(model: Estimator, options: dict[str, Value]) -> bool:
     patient = any(
         constant(options[name]) not in (None, False) for name in _PATIENCE if name in options
     )
-    return patient or model.name.startswith("CatBoost")
+    return patient or model.name.startswith(("CatBoost", "TabNet"))
 
 
 def _options(call: Call) -> dict[str, Value]:

@@ -84,7 +84,7 @@ class Evidence:
     def _held_out(self, score: Evaluate) -> HeldOut | None:
         fits = score.prediction.fits
         trained = union(fit.rows for fit in fits[-1:]) if fits else None
-        own = [s for s in score.rows.steps() if s.cut.by not in (By.ITEM, By.FILE, By.COPY)]
+        own = [step for step in score.rows.steps() if step.divides]
         if trained is None or saw(trained, score.rows, strictly=True):
             if not self.is_called_unseen(score.rows, trained):
                 return None
@@ -99,9 +99,9 @@ class Evidence:
     def is_called_unseen(self, rows: Rows, trained: Rows | None) -> bool:
         """Whether the code set these rows aside, whatever the model was then trained on."""
         purposes = self.trace.purposes(rows)
+        last = [step for step in rows.parts[0].steps if step.divides][-1:]
         if trained is not None and contains(rows, trained):
-            return purposes == {TEST} and contains(trained, rows) and rows.is_divided
-        last = [s for s in rows.parts[0].steps if s.cut.by not in (By.ITEM, By.FILE, By.COPY)][-1:]
+            return contains(trained, rows) and [self.trace.names.get(s) for s in last] == [TEST]
         if last and last[0].cut.by in (By.SPLIT, By.FOLD):
             return last[0].side >= HELD_OUT and self.trace.names.get(last[0]) != TRAIN
         named = {self.trace.names.get(step) for step in last} if last else purposes

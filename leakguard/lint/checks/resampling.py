@@ -36,14 +36,16 @@ def _balances(held: HeldOut, part: Part, step: Step) -> bool:
         return True
     if step.cut.by not in (By.SAMPLE, By.COPY, By.SLICE) or step.cut.loop:
         return False
-    position = part.steps.index(step)
+    is_pooled, position = len(held.rows.parts) > 1, part.steps.index(step)
+    if step.cut.to_length and step.cut.by is not By.SLICE and is_pooled:
+        return True
     before = part.steps[position - 1] if position else None
     if before is None or before.cut.by is not By.MASK:
         return False
-    is_pooled, is_class = len(held.rows.parts) > 1, before.cut.name in ("==", "group")
+    is_class = before.cut.name in ("==", "group")
     if before.cut.columns & held.labels:
         return is_class or is_pooled
-    is_drawn = step.cut.by is not By.SLICE or bool(step.cut.name)
+    is_drawn = step.cut.by is not By.SLICE or step.cut.to_length
     return is_class and is_pooled and is_drawn and not (held.labels and before.cut.columns)
 
 

@@ -33,6 +33,7 @@ def _label_leaks(fit: Fit) -> Iterator[_Verdict]:
         return
     roots = frozenset(root for root in label.roots if not names.is_key(root))
     read = {column for source, _ in fit.rows.parts for column in source.seen_columns}
+    read.update(features.named)
     sources = [features.certain(root) if root in read else None for root in roots]
     if sources and all(source and source.roots & roots for source in sources):
         listed = ", ".join(f"`{root}`" for root in sorted(roots))
