@@ -2,8 +2,9 @@
 
 import ast
 from collections.abc import Callable, Collection, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache, partial
+from itertools import dropwhile
 
 from leakguard.fix.program import Program, Statement
 from leakguard.fix.scorings import (
@@ -54,12 +55,17 @@ class Chain:
 
 def chains(program: Program, causes: Collection[ast.Call]) -> list[Chain]:
     """Each scored table's chain, from the earliest of the given causes on."""
-    steps, found = cache(partial(step_of, program)), []
-    for chain in _ends(program):
+    found = []
+    for chain in program.once(_whole_chains):
+        steps = list(dropwhile(lambda step: step.causes.isdisjoint(causes), chain.steps))
+        found += [replace(chain, steps=steps)] if steps else []
+    return found
+
+
+def _whole_chains(program: Program) -> list[Chain]:
+    steps, found = cache(partial(step_of, program)), list(_ends(program))
+    for chain in found:
         _Walk(program, chain, steps).run()
-        while chain.steps and not chain.steps[0].causes.intersection(causes):
-            chain.steps.pop(0)
-        found += [chain] * bool(chain.steps)
     return found
 
 

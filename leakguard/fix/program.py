@@ -4,11 +4,11 @@ import ast
 import builtins
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Literal
+from typing import Literal, TypeVar, cast
 
 from leakguard import knowledge
 from leakguard.findings import Span
@@ -25,9 +25,11 @@ from leakguard.fix.syntax import (
 from leakguard.source.document import Cell, Document
 from leakguard.source.scanning import try_python_tree
 
+T = TypeVar("T")
 Kind = Literal["pandas", "array"]
 _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 _LOOPS = (ast.For, ast.AsyncFor, ast.While)
+_BINDING = {ast.Lambda, ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp}
 _WORD = re.compile(r"[^\W\d]\w*")
 
 
@@ -98,9 +100,17 @@ class Program:
         self.calls: list[ast.Call] = []
         self.kinds: dict[ast.expr, Kind | None] = {}
         self.hidden_words: set[str] = set()
+        self._items: set[str] = set()
+        self._answers: dict[object, object] = {}
         self._unread: list[Cell] = []
         for cell in document.cells:
             self._add_cell(cell)
+
+    def once(self, question: Callable[["Program"], T]) -> T:
+        """The answer to a question about the whole program, worked out at most once."""
+        if question not in self._answers:
+            self._answers[question] = question(self)
+        return cast(T, self._answers[question])
 
     @cached_property
     def words(self) -> set[str]:
@@ -112,7 +122,7 @@ class Program:
         """Every name that a new one could clash with."""
         parameters = (each.arg for each in self.owner if isinstance(each, ast.arg))
         used = (name for table in (self.reads, self.writes) for name in table if table[name])
-        return {*used, *parameters, *self.hidden_words, *vars(builtins)}
+        return {*used, *parameters, *self._items, *self.hidden_words, *vars(builtins)}
 
     def call_at(self, span: Span) -> ast.Call:
         for call in self.calls:
@@ -271,11 +281,15 @@ class Program:
         nodes = statement.nodes = own_nodes(statement.node, self.parent)
         self.owner.update(dict.fromkeys(nodes, statement))
         binds, changes = set[str](), set[str]()
+        items = {name for each in nodes if type(each) in _BINDING for name in _own_names(each)}
+        self._items |= items
         for node in nodes:
             if isinstance(node, ast.Name):
+                if node.id in items and self._is_bound_within(node):
+                    continue
                 if not isinstance(node.ctx, ast.Store) or node is _augmented(statement):
                     self.reads[node.id].append(node)
-                if not isinstance(node.ctx, ast.Load) and not self._is_item_variable(node):
+                if not isinstance(node.ctx, ast.Load):
                     binds.add(node.id)
             elif not isinstance(node, ast.Constant):
                 if isinstance(node, ast.Call):
@@ -287,11 +301,15 @@ class Program:
         for name in binds | statement.changes:
             self.writes[name].append(statement)
 
-    def _is_item_variable(self, name: ast.Name) -> bool:
-        holder = self.parent[name]
-        while isinstance(holder, ast.Tuple | ast.List | ast.Starred):
-            holder = self.parent[holder]
-        return isinstance(holder, ast.comprehension)
+    def _is_bound_within(self, name: ast.Name) -> bool:
+        """Whether a lambda or a comprehension around it gives it its value."""
+        node: ast.AST = name
+        while node in self.parent:
+            node = self.parent[node]
+            if type(node) in _BINDING and name.id in _own_names(node):
+                first = getattr(node, "generators", None)
+                return not first or name not in ast.walk(first[0].iter)
+        return False
 
     def _declare(self, node: ast.stmt) -> Iterable[str]:
         """The names that a definition or an import binds."""
@@ -305,6 +323,12 @@ class Program:
             imported = {each.asname or each.name: f"{module}.{each.name}" for each in node.names}
         self.imports |= imported
         return [node.name] if isinstance(node, _SCOPES) else imported
+
+
+def _own_names(node: ast.AST) -> set[str]:
+    if isinstance(node, ast.Lambda):
+        return {each.arg for each in ast.walk(node.args) if isinstance(each, ast.arg)}
+    return {name.id for each in getattr(node, "generators", ()) for name in names_in(each.target)}
 
 
 def _augmented(statement: Statement) -> ast.expr | None:

@@ -1,7 +1,7 @@
 """Repairs one file, rewrite by rewrite, and has the linter confirm each."""
 
 import ast
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -9,7 +9,7 @@ from leakguard.findings import Finding, Span
 from leakguard.fix.content import with_texts
 from leakguard.fix.draft import Draft
 from leakguard.fix.program import Program
-from leakguard.fix.rewrites.moving import move
+from leakguard.fix.rewrites.moving import move, move_after_sampler
 from leakguard.fix.rewrites.nesting import nest
 from leakguard.fix.rewrites.refits import reuse
 from leakguard.fix.rewrites.resampling import split_first
@@ -19,7 +19,7 @@ from leakguard.lint.examining import Task, examine
 from leakguard.source.document import read_document
 
 Rewrite = Callable[[Draft, ast.Call, Collection[ast.Call]], None]
-_PREPARING = (move, learn_from_training_rows)
+_PREPARING = (move, move_after_sampler, learn_from_training_rows)
 # In order of preference.
 REWRITES: dict[str, tuple[Rewrite, ...]] = {
     "LG101": _PREPARING,
@@ -28,8 +28,8 @@ REWRITES: dict[str, tuple[Rewrite, ...]] = {
     "LG104": (reuse,),
     "LG201": (nest,),
     "LG202": (nest,),
-    "LG301": (move, split_first),
-    "LG302": (move,),
+    "LG301": (move, move_after_sampler, split_first),
+    "LG302": (move, move_after_sampler),
 }
 
 
@@ -51,14 +51,22 @@ class _Version:
 
 
 def repair(
-    task: Task, content: bytes, wanted: Collection[Finding], exported: Mapping[str, Path] = {}
+    task: Task,
+    content: bytes,
+    wanted: Collection[Finding],
+    exported: Mapping[str, Path] = {},
+    found: Collection[Finding] = (),
 ) -> Repair:
-    """Rewrite until nothing more can be done. `exported` names are used by other files."""
+    """Rewrite until nothing more can be done.
+
+    `exported` names are used by other files. `found` are all the file's findings, if at hand.
+    """
     repairer = _Repairer(replace(task, finish=None), exported)
     reasons = {each: reason for each in wanted if (reason := _obstacle(task, each))}
     pending = [each for each in wanted if each not in reasons]
     asked = {(each.code, each.span) for each in pending}
-    others = [x for x in repairer.lint(content) if (x.code, x.span) not in asked] if asked else []
+    found = found or (repairer.lint(content) if pending else ())
+    others = [x for x in found if x.severity != "note" and (x.code, x.span) not in asked]
     version = _Version(content, {each: each.span for each in (*pending, *others)})
     version = repairer.run(version, pending, reasons)
     left = {x: reasons[x] for x in wanted if x in version.places or x not in pending}
@@ -103,15 +111,14 @@ class _Repairer:
                 calls[finding] = program.call_at(version.places[finding])
             except RefusedError as error:
                 reasons[finding] = str(error)
-        for finding in calls:
-            errors: list[str] = []
-            for draft in _drafts(program, finding, calls, errors):
-                try:
-                    fixed = {each for each, call in calls.items() if call in draft.repaired}
-                    return self._confirmed(self._applied(version, draft, fixed))
-                except RefusedError as error:
-                    errors.insert(0, str(error))
-            reasons[finding] = min(errors, key=lambda each: each == NOT_MOVABLE)
+        errors: dict[Finding, list[str]] = {each: [] for each in calls}
+        for finding, draft in _drafts(program, calls, errors):
+            try:
+                fixed = {each for each, call in calls.items() if call in draft.repaired}
+                return self._confirmed(self._applied(version, draft, fixed))
+            except RefusedError as error:
+                errors[finding].insert(0, str(error))
+        reasons |= {x: min(errors[x], key=lambda each: each == NOT_MOVABLE) for x in calls}
         return None
 
     def _applied(self, version: _Version, draft: Draft, fixed: set[Finding]) -> _Version:
@@ -136,21 +143,22 @@ class _Repairer:
 
 
 def _drafts(
-    program: Program, finding: Finding, calls: dict[Finding, ast.Call], errors: list[str]
-) -> Iterable[Draft]:
-    """The rewrites that fit. One that leaves a copy or a gap behind comes last."""
+    program: Program, calls: dict[Finding, ast.Call], errors: dict[Finding, list[str]]
+) -> Iterator[tuple[Finding, Draft]]:
+    """The rewrites that fit. Those that leave a copy or a gap behind come last."""
     untidy = []
-    for rewrite in REWRITES[finding.code]:
-        causes = [call for each, call in calls.items() if rewrite in REWRITES[each.code]]
-        draft = Draft(program)
-        try:
-            rewrite(draft, calls[finding], causes)
-            draft.check_marimo()
-        except RefusedError as error:
-            errors.append(str(error))
-            continue
-        if draft.is_untidy or draft.empties_a_cell():
-            untidy.append(draft)
-        else:
-            yield draft
+    for finding, cause in calls.items():
+        for rewrite in REWRITES[finding.code]:
+            causes = [call for each, call in calls.items() if rewrite in REWRITES[each.code]]
+            draft = Draft(program)
+            try:
+                rewrite(draft, cause, causes)
+                draft.check_marimo()
+            except RefusedError as error:
+                errors[finding].append(str(error))
+                continue
+            if draft.is_untidy or draft.empties_a_cell():
+                untidy.append((finding, draft))
+            else:
+                yield finding, draft
     yield from untidy

@@ -49,15 +49,20 @@ class Validation:
     is_search: bool
 
 
-def hold_outs(program: Program) -> Iterator[HoldOut]:
-    for call in program.calls:
-        statement = program.owner[call]
+def hold_outs(program: Program) -> list[HoldOut]:
+    return program.once(_hold_outs)
+
+
+def _hold_outs(program: Program) -> list[HoldOut]:
+    found = []
+    for statement in program.statements:
         match statement.node:
-            case ast.Assign([ast.Tuple(targets) | ast.List(targets)], value) if value is call:
+            case ast.Assign([ast.Tuple(targets) | ast.List(targets)], ast.Call() as call):
                 is_plain = len(targets) == 2 * len(call.args) and not is_unpacked(call)
                 if is_plain and program.library_name(call.func)[1] == "train_test_split":
                     pairs = zip(targets[::2], targets[1::2], strict=True)
-                    yield HoldOut(statement, dict(zip(call.args, pairs, strict=True)), call)
+                    found.append(HoldOut(statement, dict(zip(call.args, pairs, strict=True)), call))
+    return found
 
 
 def fold_loops(program: Program) -> Iterator[FoldLoop]:
@@ -120,7 +125,8 @@ def indexed_table(pick: ast.Subscript) -> ast.expr:
 
 def validations(program: Program) -> Iterator[Validation]:
     for call in program.calls:
-        if found := validation_at(program, call):
+        is_likely = method_name(call) == "fit" or len(call.args) + len(call.keywords) > 1
+        if is_likely and (found := validation_at(program, call)):
             yield from _through_helper(program, found) or [found]
 
 

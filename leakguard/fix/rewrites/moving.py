@@ -10,7 +10,7 @@ from leakguard.fix.learners import ready_for_new_rows
 from leakguard.fix.rewrites.pipelines import Pipelines
 from leakguard.fix.scorings import Division
 from leakguard.fix.steps import Step
-from leakguard.fix.syntax import NOT_MOVABLE, RefusedError, keyword
+from leakguard.fix.syntax import NOT_MOVABLE, RESAMPLES, RefusedError, keyword, method_name
 from leakguard.fix.tables import kind_of
 
 # More steps than this read better where they are than repeated for each part.
@@ -32,6 +32,14 @@ def move(draft: Draft, cause: ast.Call, causes: Collection[ast.Call]) -> None:
             comments = [x for step in chain.steps for x in detachment.moved.pop(step, ())]
             pipelines.wrap(chain.scoring, chain.steps, comments)
     pipelines.rename_grids()
+
+
+def move_after_sampler(draft: Draft, cause: ast.Call, causes: Collection[ast.Call]) -> None:
+    """Move only what follows a sampler, which may then find a better rewrite of its own."""
+    others = [each for each in causes if method_name(each) not in RESAMPLES]
+    if len(others) == len(causes):
+        raise RefusedError(NOT_MOVABLE)
+    move(draft, cause, others)
 
 
 def _sharing(found: list[Chain], cause: ast.Call) -> list[Chain]:
