@@ -153,9 +153,7 @@ def main():
     parser.add_argument("--jobs", type=int)
     options, rng, covered = parser.parse_args(), np.random.default_rng(0), []
     np.random.seed(0)
-    print(
-        "| scenario | true honest | mean honest | true gap | mean gap | honest covered | gap covered |"
-    )
+    print("| scenario | honest: true | mean | gap: true | mean | covered: honest | gap |")
     for scenario in LEAKY:
         honest, gap = truth(scenario, rng)
         found = drawn(scenario, rng, options.studies, options.jobs)

@@ -115,7 +115,7 @@ class Fit(Event):
     model: str
     digest: bytes = b""
     label_digest: bytes = b""
-    settings: str = ""
+    settings: tuple[tuple[str, str], ...] = ()
     labels: Any = None
     watched_ids: Ints | None = None
     sample: pd.DataFrame | None = None

@@ -147,6 +147,7 @@ class Session:
     """What the first run leaves for the replays, in any process on any machine.
 
     `look_ups` are subscripts such as `effects[town]`, which spread a table and copy no rows.
+    `answers` are the pickled results of side effects that were allowed to happen once.
     """
 
     script: Script
@@ -155,4 +156,5 @@ class Session:
     births: dict[Step, Ints] = field(default_factory=dict)
     random_states: dict[tuple[Key, int], Any] = field(default_factory=dict)
     loads: dict[Key, Any] = field(default_factory=dict)
+    answers: dict[Key, bytes] = field(default_factory=dict)
     files: dict[str, bytes] = field(default_factory=dict)

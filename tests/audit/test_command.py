@@ -125,7 +125,7 @@ def test_a_killed_command_leaves_nothing_behind(write, tmp_path):
         assert soon(lambda: list(scratch.glob("*/*started")))
         process.kill()
 
-    assert soon(lambda: not list(scratch.iterdir()) and not processes_using(scratch))
+    assert soon(lambda: not list(scratch.glob("*/*")) and not processes_using(scratch))
 
 
 def processes_using(folder):

@@ -51,8 +51,7 @@ NAMES = [
 
 
 def contents(folder):
-    paths = (path for path in folder.rglob("*") if ".leakguard_cache" not in path.parts)
-    return {path: path.is_file() and path.read_bytes() for path in paths}
+    return {path: path.is_file() and path.read_bytes() for path in folder.rglob("*")}
 
 
 @pytest.fixture

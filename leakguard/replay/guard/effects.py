@@ -69,11 +69,11 @@ class Inert:
 
 @dataclass
 class Gate:
-    """What the call under way may do, and the last thing that it was refused."""
+    """What the call under way may do, and the last effect that it had or was refused."""
 
     open: bool = False
     may_download: bool = True
-    refused: str | None = None
+    effect: str | None = None
 
 
 gate = Gate()
@@ -84,15 +84,15 @@ def _watch(event: str, arguments: tuple[Any, ...]) -> None:
         return
     if event == "open":
         _check_write(files.active, *arguments)
-    elif gate.open:
-        return
     elif event in _PROCESSES:
-        # Libraries probe the system with commands, and carry on after an OSError.
-        gate.refused = f"the command {_command(event, arguments)}"
-        raise PermissionError("the audit starts no other process")
+        gate.effect = f"the command {_command(event, arguments)}"
+        if not gate.open:
+            # Libraries probe the system with commands, and carry on after an OSError.
+            raise PermissionError("the audit starts no other process")
     elif _is_upload(event, arguments):
-        gate.refused = "a request to a server"
-        raise HeldBack
+        gate.effect = "a request to a server"
+        if not gate.open:
+            raise HeldBack
 
 
 def _command(event: str, arguments: tuple[Any, ...]) -> str:
@@ -111,7 +111,7 @@ def _check_write(overlay: files.Overlay, path: Any, mode: str | None, flags: int
     if isinstance(path, int) or not flags & files.WRITE_FLAGS:
         return
     if not overlay.is_free(os.path.abspath(os.fsdecode(path))) and path != os.devnull:
-        gate.refused = f"a write to {os.fsdecode(path)}"
+        gate.effect = f"a write to {os.fsdecode(path)}"
         raise PermissionError("the audit leaves your files as they are")
 
 

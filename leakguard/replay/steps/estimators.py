@@ -1,6 +1,7 @@
 """Tells what kind of estimator an object is: by the tables, or else by its methods."""
 
 from collections.abc import Iterator
+from numbers import Real
 from typing import Any
 
 from sklearn.base import BaseEstimator
@@ -62,6 +63,16 @@ def learns(transformer: Any) -> bool:
 
 def _fills_constant(imputer: Any) -> bool:
     return type(imputer).__name__ == "SimpleImputer" and imputer.strategy == "constant"
+
+
+def plain_settings(model: Any) -> tuple[tuple[str, str], ...]:
+    """The settings that are plain values, seeds aside."""
+    settings = model.get_params() if hasattr(model, "get_params") else {}
+    return tuple(
+        (name, str(value))
+        for name, value in settings.items()
+        if isinstance(value, str | Real | tuple | None) and not name.endswith("random_state")
+    )
 
 
 def name_of(model: Any) -> str:

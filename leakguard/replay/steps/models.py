@@ -12,7 +12,13 @@ from leakguard.replay.rows.tracks import Track
 from leakguard.replay.rows.values import as_table, as_vector, content, length, row_hashes, take
 from leakguard.replay.run import Run
 from leakguard.replay.steps import blanking, lists, scores, stopping
-from leakguard.replay.steps.estimators import FIT, PREDICTS, features_and_labels, name_of
+from leakguard.replay.steps.estimators import (
+    FIT,
+    PREDICTS,
+    features_and_labels,
+    name_of,
+    plain_settings,
+)
 from leakguard.replay.steps.splits import rows_of
 
 SAMPLE_ROWS, SAMPLE_COLUMNS = 2000, 300
@@ -115,12 +121,8 @@ def _rebuilt(run: Run, call: Call, container: Any) -> tuple[Call, Track]:
 def fitted(run: Run, call: Call, model: Any, track: Track, X: Any, y: Any) -> Fit:
     fit = run.event(Fit, call, track.rows, track.path, name_of(model))
     if run.plan.proving:
-        settings = model.get_params() if hasattr(model, "get_params") else {}
-        plain = {
-            k: v for k, v in settings.items() if isinstance(v, str | float | int | tuple | None)
-        }
-        fit.settings = repr({k: v for k, v in plain.items() if not k.endswith("random_state")})
-        fit.digest, fit.label_digest = content(X) + fit.settings.encode(), content(y)
+        fit.settings = plain_settings(model)
+        fit.digest, fit.label_digest = content(X) + repr(fit.settings).encode(), content(y)
     if run.recording and not any(run.passes):
         fit.labels = as_vector(y)
         if isinstance(X, pd.DataFrame | np.ndarray) and len(X) == len(track.rows):

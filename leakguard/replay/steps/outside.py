@@ -1,8 +1,10 @@
 """Calls that reach outside the script: displays, files, databases, processes and servers."""
 
 import os
+import pickle
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -29,13 +31,18 @@ def guarded(run: Run, call: Call, perform: Callable[[Run, Call], Any]) -> Any:
         return _hold_back(run, call, effect)
     before = replace(gate)
     run.paths_used.clear()
-    gate.open, gate.may_download, gate.refused = allowed, matches("downloads", call.name), None
+    gate.open, gate.may_download, gate.effect = allowed, matches("downloads", call.name), None
     try:
-        return perform(run, _redirected(run, call))
+        result = perform(run, _redirected(run, call))
+        if allowed and gate.effect:
+            # An open process or connection cannot be kept.
+            with suppress(TypeError, AttributeError, pickle.PicklingError):
+                run.session.answers[call.key] = pickle.dumps(result)
+        return result
     except (HeldBack, OSError):
-        if gate.refused is None:
+        if allowed or gate.effect is None:
             raise
-        return _hold_back(run, call, gate.refused)
+        return _hold_back(run, call, gate.effect)
     finally:
         vars(gate).update(vars(before))
 
@@ -87,6 +94,8 @@ def _hold_back(run: Run, call: Call, effect: str) -> Any:
     if run.recording:
         remark = Remark(f"held back {effect}", call.site.span)
         run.recording.journal.suppressed.setdefault(call.node, remark)
+    if call.key in run.session.answers:
+        return pickle.loads(run.session.answers[call.key])
     return 0 if call.name in ("system", "call", "check_call") else Inert()
 
 

@@ -79,7 +79,9 @@ def _gather(run: Run, scored: Scored, measure: Measure) -> None:
     fits = [each.fit for each in measure.predictions if each.fit]
     scored.ids = measure.track.ids if measure.track else None
     if fits:
-        scored.train_ids, scored.winner = fits[0].ids, fits[0].winner
+        tuners = [each for each in reversed(run.fits) if each.place in plan.masked]
+        scored.train_ids = fits[0].ids
+        scored.winner = next((each.winner for each in (*fits, *tuners) if each.winner), None)
     if plan.proving and fits:
         scored.training = b"".join(fit.digest for fit in fits)
         scored.labels = b"".join(fit.label_digest for fit in fits)

@@ -1,7 +1,7 @@
 """Which of the scores that a run computed are claims about new rows."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -32,6 +32,21 @@ class Contest:
     def best(self) -> Score:
         pick = max if self.scores[0].greater_is_better else min
         return pick(self.scores, key=lambda score: score.value)
+
+    def name(self, standings: Mapping[ScoreId, float]) -> str | None:
+        """The winner, by what sets it apart: its model, or its settings."""
+        entrants = [each for each in self.scores if each.id in standings]
+        fits = {each.id: fit for each in entrants if (fit := each.predictions[0].fit)}
+        if self.adaptive or not fits:
+            return None
+        pick = max if self.scores[0].greater_is_better else min
+        winner = pick(fits, key=standings.__getitem__)
+        own = fits[winner]
+        if len({each.model for each in fits.values()}) > 1:
+            return own.model
+        common = set(own.settings).intersection(*(each.settings for each in fits.values()))
+        apart = ", ".join("=".join(each) for each in own.settings if each not in common)
+        return apart or f"candidate {list(fits).index(winner) + 1}"
 
 
 @dataclass(eq=False)

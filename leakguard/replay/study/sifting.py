@@ -20,7 +20,7 @@ def sift(study: Study, seals: list[Seal]) -> Errand[None]:
         spoilt = [claim for claim, what in moved.items() if what in ("model", "predictions")]
         if spoilt:
             causes.append(suspect)
-        elif "label" in moved.values():
+        else:
             study.constant |= {suspect}
         for claim in spoilt:
             study.causes[claim].add(suspect)
@@ -30,7 +30,8 @@ def sift(study: Study, seals: list[Seal]) -> Errand[None]:
 def _effects(
     study: Study, seals: list[Seal], suspect: Suspect
 ) -> Errand[tuple[Suspect, dict[Claim, str | None]]]:
-    if suspect.kind != "learning":
+    # A tuned setting often stays the same on one fold, and still changes on others.
+    if suspect.kind != "learning" or suspect.code == "LG202":
         return suspect, dict.fromkeys(study.claims, "model")
     moved = yield from _unmasked(seals[0], seals[0].plan, suspect)
     if not all(moved.values()):

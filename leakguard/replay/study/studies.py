@@ -25,7 +25,10 @@ Corrected = frozenset[Suspect]
 
 @dataclass(eq=False)
 class Study:
-    """`constant` suspects only shape the label, and are masked in leaky and honest runs alike."""
+    """`constant` suspects are masked in leaky and honest runs alike.
+
+    They only shape the label, or changed nothing on the fold where they were tried.
+    """
 
     found: Claims
     claims: list[Claim]

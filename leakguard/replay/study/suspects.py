@@ -89,7 +89,8 @@ class Inquiry:
         ]
 
     def _is_fill_by_class(self, finding: Finding) -> bool:
-        return any(touches(finding.span, self.record.span(each.node)) for each in self._peeks)
+        spans = [finding.span, *(each.span for each in finding.related)]
+        return any(touches(span, each.span) for span in spans for each in self._peeks)
 
     def _fills_by_class(self) -> Iterator[Suspect]:
         if peeks := self._peeks:
@@ -200,7 +201,7 @@ class Inquiry:
             if fit is own and self.division.trained_on_scored:
                 yield Suspect("fit", "LG401", fit.span, _places([fit]))
             elif fit is not own and self._saw_scored(fit.ids):
-                code = "LG202" if fit.model.endswith("CV") else "LG103"
+                code = "LG202" if fit.model.endswith("CV") and fit.model != own.model else "LG103"
                 yield Suspect("learning", code, fit.span, _places([fit]))
 
     def _selection(self) -> Iterator[Suspect]:

@@ -20,6 +20,7 @@ class Trial:
     plan: Plan
     outcome: Outcome = field(default_factory=Outcome)
     standings: dict[ScoreId, float] = field(default_factory=dict)
+    winner: str | None = None
 
     def scored(self, claim: Claim, outcome: Outcome | None = None) -> Scored:
         """The claim's score in this trial, or in another outcome of its plan."""
@@ -28,7 +29,7 @@ class Trial:
             raise failure(outcome or self.outcome, claim.span)
         if not np.isfinite(found.value):
             raise ReplayFailure("the score is not a number in some folds")
-        return found
+        return replace(found, winner=self.winner or found.winner)
 
     def target(self, claim: Claim) -> ScoreId:
         if not claim.contest or claim.contest.over_seeds:
@@ -54,6 +55,7 @@ def trials(
             for trial, (fed, standings) in zip(results, decided, strict=True):
                 trial.plan = replace(trial.plan, fed={**trial.plan.fed, **fed})
                 trial.standings |= standings
+                trial.winner = suspect.contest.name(standings)
     plans = yield from tuning.tuned(study, [each.plan for each in results], corrected)
     if proving:
         plans = [replace(plan, proving=True, lineage=study.lineage) for plan in plans]
