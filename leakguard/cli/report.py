@@ -76,13 +76,16 @@ def _audits(
 ) -> Iterator[Audit]:
     """Of each file that was named or that leaks. Ctrl-C ends them, and keeps what was measured."""
     from leakguard.api.auditing import audit
+    from leakguard.report.audit_text import errors
 
     named = found.files.intersection(map(real_path, paths))
     names = [found.name(path) for path in sorted(found.leaky | named) if os.path.isfile(path)]
     for number, name in enumerate(names, 1):
         click.echo(f"Auditing {printable(name)} ({number}/{len(names)})", err=True)
         start = time.monotonic()
-        yield (result := audit(name, timeout=timeout, **options))
+        result = audit(name, timeout=timeout, **options)
+        click.echo(errors(result), err=True, nl=False)
+        yield result
         is_late = timeout and time.monotonic() - start >= timeout
         if result.interrupted and not result.errors and not is_late:
             return

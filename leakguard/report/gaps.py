@@ -1,16 +1,18 @@
 """What the audits of a review say, in the words and figures that its pages share."""
 
+import re
 from dataclasses import dataclass
 
 from leakguard.audits import Audit, Cause, Evaluation, Interval, Remark
 from leakguard.findings import SEVERITIES, Finding
-from leakguard.report.review import Review
+from leakguard.report.review import Review, counted
 
 _MEANINGS = {
     "inflated": "The script flatters itself: expect the honest score on new data.",
     "negligible": "The difference is too small to matter.",
     "inconclusive": "These folds cannot tell whether the difference matters.",
 }
+_RAISED = re.compile(r"(?:^|(?<=: ))([A-Z]\w+): .*", re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -67,10 +69,20 @@ def meaning(evaluation: Evaluation) -> str:
 
 def explanation(evaluation: Evaluation) -> str:
     if evaluation.status != "measured":
-        return evaluation.reason or "This score could not be measured."
+        return without_data(evaluation.reason or "This score could not be measured.")
     leaky, honest = score(evaluation.leaky, evaluation), score(evaluation.honest, evaluation)
     scores = f"On the same folds it scores {leaky} as written and {honest} without leaks."
     return f"{scores} {meaning(evaluation)}"
+
+
+def without_data(message: str) -> str:
+    """For pages, which get passed on: what an exception says often quotes a row."""
+    return _RAISED.sub(r"\1 (its message may quote data, so only the terminal shows it)", message)
+
+
+def record(audit: Audit) -> str:
+    repeats = f" and up to {counted(audit.repeats, 'repeat')}" if audit.repeats else ""
+    return f"used seed {audit.seed}{repeats}"
 
 
 def steps(evaluation: Evaluation) -> list[Step]:

@@ -115,10 +115,10 @@ def _in_full(item: gaps.Ranked, review: Review) -> str:
 def _remarks(audit: Audit, review: Review) -> Iterator[str]:
     for title, remarks in gaps.remarks(audit).items():
         points = (
-            f"- {markdown_code(review.place(each.span))}: {markdown_text(each.message)}"
+            f"- {markdown_code(review.place(each.span))}: "
+            f"{markdown_text(gaps.without_data(each.message))}"
             for each in remarks
         )
         yield f"### {title}\n\n" + "\n".join(points)
     again = f" Reproduce it with {markdown_code(audit.command)}." if audit.command else ""
-    name, repeats = markdown_code(review.name(audit.path)), counted(audit.repeats, "repeat")
-    yield f"The audit of {name} used seed {audit.seed} and up to {repeats}.{again}"
+    yield f"The audit of {markdown_code(review.name(audit.path))} {gaps.record(audit)}.{again}"

@@ -16,6 +16,7 @@ from review.samples import SCRIPT, audit_of
 from leakguard import __version__
 from leakguard.api import auditing
 from leakguard.api.checking import check
+from leakguard.audits import Remark
 from leakguard.report import audit_pages
 from leakguard.report.formats import render
 from leakguard.report.review import Review
@@ -111,6 +112,19 @@ def test_an_audited_report_has_the_gap_and_no_row_of_the_data():
     assert page.count("<svg") == 2
     assert "<code>leakguard audit study/train.py --repeats 1" in page
     assert not re.search(r"\b7\d{3}\.125", page)
+
+
+@pytest.mark.parametrize("output_format", ["html", "markdown"])
+def test_what_an_exception_quotes_reaches_the_terminal_and_no_page(output_format, monkeypatch):
+    write({"train.py": SCRIPT})
+    raised = "ValueError: could not convert string to float: 'Foxton'"
+    audit = audit_of(**UNMEASURED, status="refused", reason=f"a replay failed at line 8: {raised}")
+    audit = replace(audit, errors=(Remark(raised, audit.evaluations[0].span),))
+    monkeypatch.setattr(auditing, "audit", lambda path, **_: audit)
+    result = leakguard("report", "--audit", "--output-format", output_format, "-o", "page")
+    page = Path("page").read_text(encoding="utf-8")
+    assert (page.count("ValueError"), "Foxton" in page) == (2, False)
+    assert "Foxton" in result.stderr
 
 
 def test_an_interrupt_starts_no_further_audit_and_keeps_the_page(monkeypatch):
