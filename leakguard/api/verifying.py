@@ -29,11 +29,16 @@ class Verification:
 
 def verify(fix: Fix, **options: Any) -> Verification:
     """The options are those of `audit`. The user's files stay as they are."""
-    before = audit(fix.path, repeats=1, **options)
-    after = audit(fix.path, repeats=1, content=fix.repair.content, **options)
-    if before.interrupted and not before.errors or after.interrupted and not after.errors:
-        raise KeyboardInterrupt
+    before, after = (_run(fix, content, options) for content in (fix.original, fix.repair.content))
     return Verification(before, after, _problem(fix, before, after))
+
+
+def _run(fix: Fix, content: bytes, options: dict[str, Any]) -> Audit:
+    result = audit(fix.path, repeats=1, content=content, **options)
+    # An audit takes Ctrl-C as a wish for what it has so far.
+    if result.interrupted and not result.errors and not options.get("timeout"):
+        raise KeyboardInterrupt
+    return result
 
 
 def leaks_of(evaluation: Evaluation) -> list[str]:

@@ -17,7 +17,15 @@ from leakguard.fix.scorings import (
     validations,
 )
 from leakguard.fix.steps import Step, step_in, step_of
-from leakguard.fix.syntax import assigned_value, is_in_place, keyword, method_name, receiver, same
+from leakguard.fix.syntax import (
+    argument,
+    assigned_value,
+    is_in_place,
+    keyword,
+    method_name,
+    receiver,
+    same,
+)
 from leakguard.fix.tables import columns_named, drops_columns
 
 
@@ -116,7 +124,7 @@ class _Walk:
         changes = [each for each in program.writes[name.id] if each.scope is binder.scope]
         for each in reversed([x for x in changes if binder.order < x.order < at.order]):
             step = self.step_of(each)
-            if not (step and step.is_in_place and self._take(step)):
+            if not (step and step.is_in_place and same(step.target, name) and self._take(step)):
                 self._pass(each)
         if binder.order >= at.order or not precedes(binder, at):
             return None
@@ -139,9 +147,7 @@ class _Walk:
                 self.picked.append(picked or frozenset())
                 node = node.value
             elif isinstance(node, ast.Call) and method_name(node) == "drop" and drops_columns(node):
-                key = (
-                    keyword(node, "columns") or keyword(node, "labels") or (node.args or [None])[0]
-                )  # type: ignore[list-item]
+                key = keyword(node, "columns") or argument(node, 0, "labels")
                 dropped = columns_named(self.program, key)
                 self.is_opaque |= dropped is None
                 self.dropped |= dropped or set()

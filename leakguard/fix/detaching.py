@@ -12,7 +12,7 @@ from leakguard.fix.draft import Draft
 from leakguard.fix.program import Program, Statement
 from leakguard.fix.scorings import Division, FoldLoop, indexed_table
 from leakguard.fix.steps import Step
-from leakguard.fix.syntax import FITS, RefusedError, called_name, method_name, names_in, same
+from leakguard.fix.syntax import FITS, RefusedError, called_name, names_in, same
 from leakguard.fix.tables import kind_of
 from leakguard.fix.uses import Effect, effect_of, is_display, reach
 
@@ -116,10 +116,12 @@ class Detachment:
         gone = {each for x in self.steps if x not in self.kept for each in x.statements}
         for step in chain.steps:
             own = {node for each in [*step.mentions, *_inputs(step)] for node in ast.walk(each)}
-            roots = [step.value, *filter(None, [step.columns, step.fit and step.fit.estimator])]
+            estimator = step.fit.estimator if step.fit else None
+            roots = [each for each in (step.value, step.columns, estimator) if each]
             for name in (each for root in roots for each in names_in(root) if each not in own):
                 found = self.program.disturbers(name, step.statement, chain.scoring.statement)
-                for each in found - gone - _refits(found, name.id):
+                refits = {x for x in found if name.id in x.fitted - x.binds}
+                for each in found - gone - refits:
                     raise RefusedError(f"`{name.id}` changes at {each.place}")
 
     def _feed(self, chain: Chain) -> None:
@@ -169,7 +171,7 @@ class Detachment:
             return target.id
         stem = source.id if isinstance(source, ast.Name) else target.id.partition("_")[0]
         name = draft.fresh(f"{stem}_raw")
-        is_changed = any(each.changes & {x.id for x in names_in(source)} for each in found - gone)
+        is_changed = any(not each.binds for each in found - gone)
         copy = f"{draft.operand(source)}.copy()" if is_changed else text
         draft.insert_before(step.statements[0], f"{name} = {copy}")
         return name
@@ -180,10 +182,13 @@ class Detachment:
             x for x in step.statements if x is not step.statement or step not in self._rewritten
         ]
         lines = []
-        if step.fitting and step.fit and step.fitting.binds - {step.fit.unfitted(draft)}:
-            draft.replace(step.fit.call, step.fit.unfitted(draft))
-            gone.remove(step.fitting)
-        if gone and (maker := self._maker_beside(step, gone[0])):
+        if step.fit and step.fitting and step.fitted_name not in (None, step.fit.unfitted(draft)):
+            if self._travels(step, step.fitting):
+                lines.append(f"{step.fitted_name} = {step.fit.unfitted(draft)}")
+            else:
+                draft.replace(step.fit.call, step.fit.unfitted(draft))
+                gone.remove(step.fitting)
+        elif gone and (maker := self._maker_above(step, gone[0])):
             gone.insert(0, maker)
             lines.append(draft.text(maker.node) + draft.trailing(maker))
         ends_paragraph = bool(gone) and draft.ends_paragraph(gone[-1])
@@ -195,30 +200,29 @@ class Detachment:
             draft.remove(each, takes_comments)
         self.moved[step] = [*filter(None, comments), *lines]
 
-    def _maker_beside(self, step: Step, first: Statement) -> Statement | None:
-        """The line just above that makes the estimator, if it can go along to the one split."""
-        program, maker = self.program, step.fit and step.fit.maker
-        if not maker or len(self._chains_of(step)) > 1 or not self._splits_of(step):
-            return None
-        if any(len(program.reads[x]) > len(step.statements) for x in program.owner[maker].binds):
-            return None
-        above = program.owner[maker]
+    def _maker_above(self, step: Step, first: Statement) -> Statement | None:
+        """The line just above a step that makes its estimator, if that can go along."""
+        above = self.program.owner[step.fit.maker] if step.fit and step.fit.maker else first
         is_beside = above.order == first.order - 1 and above.cell is first.cell
         is_alone = len(above.calls) == 1 and above.block is first.block
-        is_same = not program.disturbers(maker, above, self._splits_of(step)[0])
-        sharers = [x for x in self.steps if x.fit and x.fit.maker is maker]
-        return above if is_beside and is_alone and is_same and len(sharers) == 1 else None
+        return above if is_beside and is_alone and self._travels(step, above) else None
+
+    def _travels(self, step: Step, making: Statement) -> bool:
+        """Whether an estimator can be made at its one split, as nothing needs it sooner."""
+        program, splits = self.program, self._splits_of(step)
+        if len(self._chains_of(step)) > 1 or not splits or not step.fit or not step.fit.maker:
+            return False
+        users = {program.owner[x] for name in making.binds for x in program.readers(name, making)}
+        is_free = all(each.order > splits[0].order for each in users - set(step.statements))
+        is_shared = any(users & set(each.statements) for each in self.steps if each is not step)
+        is_local = making.block is splits[0].block or users <= set(step.statements)
+        is_same = not program.disturbers(step.fit.maker, making, splits[0])
+        return is_free and is_local and is_same and not is_shared
 
 
 def _given(chain: Chain) -> Iterator[ast.AST]:
     yield from (node for each in chain.places(chain.table) for node in ast.walk(each))
     yield from chain.places(chain.labels) if chain.resamples else ()
-
-
-def _refits(statements: set[Statement], name: str) -> set[Statement]:
-    """Those that only fit the named estimator, which a later fit undoes."""
-    fitting = {x for x in statements if any(method_name(call) in FITS for call in x.calls)}
-    return {each for each in fitting if name not in each.binds}
 
 
 def _inputs(step: Step) -> list[ast.expr]:

@@ -5,7 +5,7 @@ import re
 
 from leakguard.fix.draft import Draft
 from leakguard.fix.program import Statement
-from leakguard.fix.syntax import RefusedError
+from leakguard.fix.syntax import RefusedError, root_name
 
 _SHORT_IMPORT = re.compile(r"[\w., ]{1,70}")
 
@@ -22,6 +22,17 @@ def imported(draft: Draft, dotted: str, user: Statement) -> str:
                     draft.remove(each)
         draft.imported[dotted] = local
     return draft.imported[dotted]
+
+
+def available(draft: Draft, function: ast.expr, user: Statement) -> str:
+    """A library function of the user's own, for use higher up than where they use it."""
+    root = root_name(function)
+    assert root
+    dotted = draft.program.imports[root.id]
+    writes = draft.program.writes[root.id]
+    if any(_is_in_force(each, user) for each in writes):
+        return draft.text(function)
+    return imported(draft, dotted + ast.unparse(function).removeprefix(root.id), user)
 
 
 def _existing(draft: Draft, dotted: str) -> tuple[str, list[Statement]]:
@@ -61,12 +72,12 @@ def _add(draft: Draft, dotted: str, local: str, user: Statement) -> None:
     imports = [each for each in imports if each not in draft.removed]
     for each in imports:
         node = each.node
-        if isinstance(node, ast.ImportFrom) and node.module == module:
-            if _SHORT_IMPORT.fullmatch(draft.text(node)):
-                later = [alias for alias in node.names if alias.name > name]
-                if later:
-                    return draft.wrap(later[0], f"{entry}, ", "")
-                return draft.wrap(node.names[-1], "", f", {entry}")
+        is_same_module = isinstance(node, ast.ImportFrom) and node.module == module
+        if is_same_module and _SHORT_IMPORT.fullmatch(draft.text(node)):
+            names: list[ast.alias] = getattr(node, "names", [])
+            if later := [alias for alias in names if alias.name > name]:
+                return draft.wrap(later[0], f"{entry}, ", "")
+            return draft.wrap(names[-1], "", f", {entry}")
     line = f"from {module} import {entry}" if module else f"import {entry}"
     package = module.partition(".")[0]
     kin = [each for each in imports if (_source(each) or "").partition(".")[0] == package]

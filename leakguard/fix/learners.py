@@ -121,9 +121,14 @@ def statistic_at(program: Program, call: ast.Call) -> Statistic | None:
         return None
     if any(called_name(each) in _GROUPING for each in ast.walk(table)):
         return None
-    if name in _EXTREMES and any(_BOUNDED.match(called_name(x)) for x in enclosing(program, call)):
+    if _is_bounded(program, call):
         return None
     return Statistic(call, table, name)
+
+
+def _is_bounded(program: Program, call: ast.Call) -> bool:
+    around = (called_name(each) for each in enclosing(program, call))
+    return called_name(call).removeprefix("nan") in _EXTREMES and any(map(_BOUNDED.match, around))
 
 
 def _picks_commonest(program: Program, call: ast.Call) -> bool:
@@ -142,6 +147,8 @@ def fit_at(program: Program, call: ast.Call) -> Fit | None:
     maker = program.maker(receiver(call))
     if not maker or (program.role(maker) not in _ROLES and method_name(call) != "fit_on_texts"):
         return None
+    if keyword(maker, "copy"):
+        return None
     if len(call.args) > 2 or {each.arg for each in call.keywords} - {"X", "y"}:
         return None
     table, labels = argument(call, 0, "X"), argument(call, 1, "y")
@@ -154,6 +161,8 @@ def learner_at(program: Program, call: ast.Call) -> Statistic | Fit:
         return learner
     if any(called_name(each) in _GROUPING for each in ast.walk(call)):
         raise RefusedError("a group may have no training rows, and what to do then is your choice")
+    if _is_bounded(program, call):
+        raise RefusedError("a test row may lie beyond the training rows' range, and fail here")
     raise RefusedError(UNKNOWN_FORM)
 
 

@@ -25,7 +25,3 @@ def with_marks(task: Task, result: Result) -> Result:
     fixed = repair(task, content, candidates, found=result.findings).fixed
     findings = tuple(replace(each, fixable=each in fixed) for each in result.findings)
     return replace(result, findings=findings)
-
-
-def marked(task: Task, result: Result) -> Result:
-    return result

@@ -3,6 +3,7 @@
 import ast
 import builtins
 import re
+from bisect import insort
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -12,15 +13,19 @@ from typing import Literal, TypeVar, cast
 
 from leakguard import knowledge
 from leakguard.findings import Span
+from leakguard.fix.sharing import indirect_changes
 from leakguard.fix.syntax import (
+    FITS,
     UNKNOWN_FORM,
     RefusedError,
     assigned_value,
+    bound_value,
     changed_names,
     method_name,
     names_in,
     own_nodes,
     receiver,
+    root_name,
 )
 from leakguard.source.document import Cell, Document
 from leakguard.source.scanning import try_python_tree
@@ -35,7 +40,10 @@ _WORD = re.compile(r"[^\W\d]\w*")
 
 @dataclass(eq=False)
 class Statement:
-    """`block` holds it and its neighbours. The top level is one block, across all cells."""
+    """`block` holds it and its neighbours. The top level is one block, across all cells.
+
+    It `binds` names, `changes` objects in place, and `touches` those that it changes indirectly.
+    """
 
     node: ast.stmt
     cell: Cell
@@ -47,6 +55,17 @@ class Statement:
     calls: list[ast.Call] = field(default_factory=list)
     binds: set[str] = field(default_factory=set)
     changes: set[str] = field(default_factory=set)
+    touches: set[str] = field(default_factory=set)
+
+    @property
+    def only_fits(self) -> bool:
+        """Whether all that it changes in place is the state of estimators, by fitting them."""
+        return self.changes <= self.fitted
+
+    @cached_property
+    def fitted(self) -> set[str]:
+        roots = (root_name(each.func) for each in self.calls if method_name(each) in FITS)
+        return {each.id for each in roots if each}
 
     @property
     def place(self) -> str:
@@ -105,6 +124,10 @@ class Program:
         self._unread: list[Cell] = []
         for cell in document.cells:
             self._add_cell(cell)
+        for statement, names in indirect_changes(self.statements):
+            statement.touches = names
+            for name in names - statement.binds:
+                insort(self.writes[name], statement, key=lambda each: each.order)
 
     def once(self, question: Callable[["Program"], T]) -> T:
         """The answer to a question about the whole program, worked out at most once."""
@@ -143,7 +166,7 @@ class Program:
         return None if others else first
 
     def readers(self, name: str, writer: Statement) -> list[ast.Name]:
-        """Wherever the object that a statement bound or changed may be read, until it is rebound."""
+        """Wherever what a statement bound or changed may be read, until the name is rebound."""
         if name in self.hidden_words:
             raise RefusedError(f"`{name}` appears in a magic, or in a cell that cannot be parsed")
         if name in self.exported and not self._home(name, writer):
@@ -168,27 +191,24 @@ class Program:
     def disturbers(self, node: ast.AST, start: Statement, end: Statement) -> set[Statement]:
         """What may make an expression that is read at `start` differ at the later `end`."""
         loops = [each for each in end.loops if each not in start.ancestry]
+
+        def may_run_between(each: Statement) -> bool:
+            if each.scope is not start.scope or end.scope is not start.scope:
+                return each.order >= start.order
+            return start.order <= each.order < end.order or any(x in each.ancestry for x in loops)
+
         return {
             each
             for name in {each.id for each in names_in(node)}
             for each in self.writes[name]
-            if not _is_import(each)
-            and self._home(name, each) in (self._home(name, start), self._home(name, end))
-            and (
-                start.order <= each.order < end.order
-                or any(loop in each.ancestry for loop in loops)
-                or each.scope is not start.scope
-                and each.order > start.order
-                or end.scope is not start.scope
-                and each.order >= start.order
-            )
+            if not _is_import(each) and may_run_between(each)
+            if self._home(name, each) in (self._home(name, start), self._home(name, end))
         }
 
     def value(self, node: ast.expr) -> ast.expr:
         """What a name was assigned, if that is certain. Anything else stands for itself."""
         origin = self.origin(node) if isinstance(node, ast.Name) else None
-        is_bound = origin and ast.unparse(node) in origin.binds
-        return (origin and is_bound and assigned_value(origin.node)) or node
+        return (origin and bound_value(origin.node, ast.unparse(node))) or node
 
     def library_name(self, node: ast.expr) -> tuple[str, str]:
         """The package and own name of something imported, or two empty strings."""

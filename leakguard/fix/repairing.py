@@ -8,7 +8,9 @@ from pathlib import Path
 from leakguard.findings import Finding, Span
 from leakguard.fix.content import with_texts
 from leakguard.fix.draft import Draft
+from leakguard.fix.marking import may_be_fixable
 from leakguard.fix.program import Program
+from leakguard.fix.rewrites.balancing import split_before_balancing
 from leakguard.fix.rewrites.moving import move, move_after_sampler
 from leakguard.fix.rewrites.nesting import nest
 from leakguard.fix.rewrites.refits import reuse
@@ -28,7 +30,7 @@ REWRITES: dict[str, tuple[Rewrite, ...]] = {
     "LG104": (reuse,),
     "LG201": (nest,),
     "LG202": (nest,),
-    "LG301": (move, move_after_sampler, split_first),
+    "LG301": (move, move_after_sampler, split_first, split_before_balancing),
     "LG302": (move, move_after_sampler),
 }
 
@@ -63,7 +65,8 @@ def repair(
     """
     repairer = _Repairer(replace(task, finish=None), exported)
     reasons = {each: reason for each in wanted if (reason := _obstacle(task, each))}
-    pending = [each for each in wanted if each not in reasons]
+    # A search takes the steps before it into its pipeline, and only then is it nested.
+    pending = sorted(set(wanted) - set(reasons), key=_turn)
     asked = {(each.code, each.span) for each in pending}
     found = found or (repairer.lint(content) if pending else ())
     others = [x for x in found if x.severity != "note" and (x.code, x.span) not in asked]
@@ -73,10 +76,15 @@ def repair(
     return Repair(version.content, tuple(x for x in wanted if x not in left), left)
 
 
+def _turn(finding: Finding) -> tuple[bool, int, int, int]:
+    span = finding.span
+    return nest in REWRITES[finding.code], span.cell or 0, span.row, span.column
+
+
 def _obstacle(task: Task, finding: Finding) -> str | None:
     if finding.code not in REWRITES:
         return "only you can tell what the code should do instead"
-    if any(step.span.path != task.path for step in finding.steps):
+    if finding.span.path != task.path or not may_be_fixable(finding):
         return "its path runs through another file"
     return None
 
@@ -118,7 +126,7 @@ class _Repairer:
                 return self._confirmed(self._applied(version, draft, fixed))
             except RefusedError as error:
                 errors[finding].insert(0, str(error))
-        reasons |= {x: min(errors[x], key=lambda each: each == NOT_MOVABLE) for x in calls}
+        reasons |= {x: min(errors[x], key=_vagueness) for x in calls}
         return None
 
     def _applied(self, version: _Version, draft: Draft, fixed: set[Finding]) -> _Version:
@@ -140,6 +148,11 @@ class _Repairer:
         for each in new.keys() & version.places.keys():
             raise RefusedError(f"`check` would report {each.code} for the rewritten code")
         return version
+
+
+def _vagueness(reason: str) -> int:
+    """Each rewrite has its own reason. One that names the code that would change says most."""
+    return 0 if reason.endswith("would change") else 2 if reason == NOT_MOVABLE else 1
 
 
 def _drafts(

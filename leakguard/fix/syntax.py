@@ -56,6 +56,16 @@ def assigned_value(node: ast.stmt) -> ast.expr | None:
     return None
 
 
+def bound_value(node: ast.stmt, name: str) -> ast.expr | None:
+    """What a statement assigns to a name, alone or as in `X, y = a, b`."""
+    match node:
+        case ast.Assign([ast.Tuple(targets)], ast.Tuple(values)) if len(targets) == len(values):
+            return dict(zip(map(ast.unparse, targets), values, strict=True)).get(name)
+        case ast.Assign([ast.Name(target)], value) | ast.AnnAssign(ast.Name(target), _, value):
+            return value if target == name else None
+    return None
+
+
 def is_in_place(call: ast.Call) -> bool:
     flag = keyword(call, "inplace")
     return flag is not None and not (isinstance(flag, ast.Constant) and not flag.value)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from leakguard.fix.program import Kind, Program, Statement
 from leakguard.fix.syntax import (
-    assigned_value,
+    bound_value,
     called_name,
     is_constant,
     is_in_place,
@@ -92,14 +92,7 @@ def _before(program: Program, name: ast.Name, origin: Statement) -> ast.expr | N
     """The table whose rows a statement leaves in a name."""
     if name.id not in origin.binds or isinstance(origin.node, ast.AugAssign):
         return None if origin.inner or changes_rows(origin) else name
-    return _bound_value(origin, name.id)
-
-
-def _bound_value(statement: Statement, name: str) -> ast.expr | None:
-    match statement.node:
-        case ast.Assign([ast.Tuple(targets)], ast.Tuple(values)) if len(targets) == len(values):
-            return dict(zip(map(ast.unparse, targets), values, strict=True)).get(name)
-    return assigned_value(statement.node)
+    return bound_value(origin.node, name.id)
 
 
 def _inputs(program: Program, node: ast.expr) -> list[ast.expr]:
@@ -156,7 +149,7 @@ def names_columns(program: Program, key: ast.expr) -> bool:
         binder = program.binder(key)
         if binder and isinstance(binder.node, ast.For):
             return True
-        value = binder and _bound_value(binder, key.id)
+        value = binder and bound_value(binder.node, key.id)
         return bool(value and names_columns(program, value))
     if isinstance(key, ast.BinOp) and isinstance(key.op, ast.Add):
         return names_columns(program, key.left) or names_columns(program, key.right)
@@ -232,7 +225,7 @@ def _kind(program: Program, node: ast.expr, depth: int) -> Kind | None:
 def _name_kind(program: Program, name: ast.Name, depth: int) -> Kind | None:
     binders, kinds = program.binders(name.id, program.owner[name]), set[Kind | None]()
     for binder in binders:
-        if value := _bound_value(binder, name.id):
+        if value := bound_value(binder.node, name.id):
             is_looping = binder.loops and value in program.kinds and len(binders) > 1
             kinds |= set() if is_looping else {kind_of(program, value, depth)}
         else:

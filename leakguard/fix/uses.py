@@ -8,7 +8,6 @@ from enum import Enum
 from leakguard.fix.program import Program, Statement
 from leakguard.fix.syntax import (
     FITS,
-    assigned_value,
     called_name,
     method_name,
     receiver,
@@ -82,26 +81,6 @@ def is_deferred(program: Program, node: ast.AST) -> bool:
     return any(isinstance(each, _DEFERRING) for each in enclosing(program, node))
 
 
-def aliases(program: Program, name: str) -> set[str]:
-    """The other names through which the same object may be reached."""
-    found, waiting = {name}, [name]
-    while waiting:
-        current = waiting.pop()
-        places = [program.owner[use] for use in program.reads[current]] + program.writes[current]
-        for statement in places:
-            node = statement.node
-            value = node.iter if isinstance(node, ast.For) else assigned_value(node)
-            items = getattr(value, "elts", [value])
-            shared = {each.id for each in items if isinstance(each, ast.Name)}
-            if current in shared:
-                new = statement.binds - found
-            else:
-                new = shared - found if current in statement.binds and value in items else set()
-            found |= new
-            waiting += new
-    return found - {name}
-
-
 def reach(
     program: Program, start: Statement, stops: Collection[ast.AST] = ()
 ) -> Iterator[ast.Name]:
@@ -135,7 +114,7 @@ def effect_of(program: Program, use: ast.expr) -> Effect | None:
 
 def _holds_predictions(program: Program, node: ast.AST) -> bool:
     """Whether it is made from a model's predictions, which a fix changes on purpose."""
-    waiting, seen = [program.owner[node]], set()
+    waiting, seen = [program.owner[node]], set[Statement]()
     for statement in waiting:
         if any(_PREDICTING.match(method_name(each)) for each in statement.calls):
             return True
@@ -153,15 +132,13 @@ def _outputs(
     renames = any(called_name(each) in _RENAMING for each in statement.calls)
     for name in statement.binds:
         yield name, statement, None if renames else columns
-    fitted = {root_name(each.func) for each in statement.calls if method_name(each) in FITS}
-    for name in statement.changes - {each.id for each in fitted if each}:
-        node = statement.node
-        target = getattr(node, "targets", [getattr(node, "target", None)])[0]
-        changed = target or getattr(getattr(node, "value", None), "func", None)
-        root = root_name(changed) if changed else None
-        written = columns_used(program, root) if root and root.id == name else None
-        for each in (name, *aliases(program, name)):
-            yield each, statement, written or (None if target or renames else columns)
+    node = statement.node
+    target = getattr(node, "targets", [getattr(node, "target", None)])[0]
+    root = root_name(target or getattr(getattr(node, "value", node), "func", node))
+    written = columns_used(program, root) if root and root.id in statement.changes else None
+    for name in (statement.changes | statement.touches) - statement.fitted:
+        is_known = not target and not renames and statement.changes
+        yield name, statement, written or (columns if is_known else None)
 
 
 def _fills_another(program: Program, use: ast.Name) -> bool:

@@ -4,7 +4,7 @@ import ast
 import re
 
 from leakguard.fix.draft import Draft, bracketed
-from leakguard.fix.imports import imported
+from leakguard.fix.imports import available, imported
 from leakguard.fix.program import Statement
 from leakguard.fix.scorings import HoldOut
 from leakguard.fix.syntax import RefusedError, assigned_value, called_name, names_in, root_name
@@ -53,7 +53,7 @@ class EarlySplit:
         settings: list[str] = []
         options = [self._option(each, settings) for each in self.split.call.keywords]
         numbers = f"{imported(draft, 'numpy', anchor)}.arange({self._count()})"
-        function = imported(draft, "sklearn.model_selection.train_test_split", anchor)
+        function = available(draft, self.split.call.func, anchor)
         call = bracketed(f"{self.train}, {self.test} = {function}(", [numbers, *options])
         draft.insert_before(anchor, _COMMENT, *settings, *call, apart=True)
         for split in self.splits:

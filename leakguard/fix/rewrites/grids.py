@@ -52,9 +52,8 @@ class Grids:
         word = key.value if isinstance(key, ast.Constant) else None
         if attribute == "best_params_" and key and isinstance(word, str):
             return self._prefix(key)
-        if attribute == "cv_results_" and isinstance(word, str) and "param_" not in word:
-            if word != "params":
-                return None
+        if attribute == "cv_results_" and isinstance(word, str) and "param" not in word:
+            return None
         is_whole = not isinstance(program.parent.get(holder), ast.Attribute | ast.Subscript)
         if attribute in _UNCHANGED or (attribute in _SHOWN and is_whole and self._shown(use)):
             return None

@@ -100,9 +100,9 @@ def _check_again(program: Program, scoring: Validation, search: Validation, name
     for each in program.writes[name]:
         if search.statement.order < each.order < scoring.statement.order:
             raise RefusedError(f"`{name}` changes at {each.place}")
-    if not keyword(scoring.call, "scoring") and keyword(search.setup, "scoring"):
-        if program.library_name(scoring.call.func)[1] != "cross_val_predict":
-            raise RefusedError(f"{scoring.statement.place} would change to the search's metric")
+    has_metric = keyword(scoring.call, "scoring") or called_name(scoring.call).endswith("predict")
+    if keyword(search.setup, "scoring") and not has_metric:
+        raise RefusedError(f"{scoring.statement.place} would change to the search's metric")
 
 
 def _replace_reports(draft: Draft, search: Validation, name: str, reports: list[ast.expr]) -> None:
@@ -112,8 +112,8 @@ def _replace_reports(draft: Draft, search: Validation, name: str, reports: list[
     given = [name, *(draft.text(each) for each in (search.table, search.labels) if each)]
     if folds := keyword(search.setup, "cv"):
         given.append(f"cv={draft.text(folds)}")
-        for each in program.disturbers(folds, program.owner[search.setup], statement):
-            raise RefusedError(f"its folds change at {each.place}")
+        for change in program.disturbers(folds, program.owner[search.setup], statement):
+            raise RefusedError(f"its folds change at {change.place}")
     if groups := keyword(search.call, "groups"):
         text = draft.text(groups)
         given += [f"groups={text}", f"params={{{draft.quoted('groups')}: {text}}}"]

@@ -6,7 +6,7 @@ import re
 from leakguard.fix.draft import LINE_LENGTH, Draft, bracketed
 from leakguard.fix.imports import imported
 from leakguard.fix.learners import Fit, Statistic, parts_of
-from leakguard.fix.program import Statement
+from leakguard.fix.program import Program, Statement
 from leakguard.fix.rewrites.grids import MODEL, Grids
 from leakguard.fix.scorings import Validation
 from leakguard.fix.steps import Step
@@ -91,7 +91,7 @@ class Pipelines:
             wrappers = {method_name(each) for each in ast.walk(step.value)}
             if wrappers & {"toarray", "todense"}:
                 raise RefusedError("in a pipeline, the model would get a sparse matrix")
-            if (step.frame or not step.fit or step.columns) and program.words & _BY_NAME:
+            if (step.frame or not step.fit or step.columns) and _needs_names(program):
                 raise RefusedError("in a pipeline, the model would no longer get named columns")
             parts = parts_of(program, step.fit) if step.fit else []
             if resamples and parts and "ipeline" in called_name(parts[0]):
@@ -169,3 +169,9 @@ class Pipelines:
         assert step.columns
         is_one = isinstance(self.program.value(step.columns), ast.Constant)
         return f"[{self.draft.text(step.columns)}]" if is_one else self.draft.text(step.columns)
+
+
+def _needs_names(program: Program) -> bool:
+    """Whether a model in the program may pick columns by their names or types."""
+    words = ({called_name(call), *(each.arg for each in call.keywords)} for call in program.calls)
+    return any(each & _BY_NAME for each in words)

@@ -5,13 +5,14 @@ from collections.abc import Collection
 
 from leakguard.fix.chains import chains
 from leakguard.fix.draft import Draft
-from leakguard.fix.imports import imported
+from leakguard.fix.imports import available
 from leakguard.fix.program import Program, Statement
 from leakguard.fix.rewrites.early_split import paragraph_start
 from leakguard.fix.scorings import HoldOut
-from leakguard.fix.steps import Step
-from leakguard.fix.syntax import NOT_MOVABLE, RefusedError, keyword, same
+from leakguard.fix.syntax import NOT_MOVABLE, RefusedError, keyword, names_in
 from leakguard.fix.uses import effect_of, reach
+
+COMMENT = "# Split first, so that only the training rows are resampled."
 
 
 def split_first(draft: Draft, cause: ast.Call, causes: Collection[ast.Call]) -> None:
@@ -24,14 +25,13 @@ def split_first(draft: Draft, cause: ast.Call, causes: Collection[ast.Call]) -> 
     if not (step.fit and step.fit.labels and step.target and step.new_labels and chain.labels):
         raise RefusedError(NOT_MOVABLE)
     above = paragraph_start(draft, step.statement, step.source)
-    _check(program, step, split, above)
+    check_earlier_split(program, split, [step.statement], above)
     table, labels = draft.text(step.source), draft.text(step.fit.labels)
-    swaps = {chain.table: table, chain.labels: labels}
-    if (strata := keyword(split.call, "stratify")) and same(strata, chain.labels):
-        swaps[strata] = labels
-    swaps[split.call.func] = imported(draft, "sklearn.model_selection.train_test_split", above)
-    comment = "# Split first, so that only the training rows are resampled."
-    draft.insert_before(above, comment, draft.text(split.statement.node, swaps), apart=True)
+    swaps = {chain.table: table} | dict.fromkeys(chain.places(chain.labels), labels)
+    if (strata := keyword(split.call, "stratify")) and names_in(strata) and strata not in swaps:
+        raise RefusedError("the split is stratified by something other than its labels")
+    swaps[split.call.func] = available(draft, split.call.func, above)
+    draft.insert_before(above, COMMENT, draft.text(split.statement.node, swaps), apart=True)
     train, train_labels = (draft.text(split.parts[x][0]) for x in (chain.table, chain.labels))
     draft.replace(step.source, train)
     draft.replace(step.fit.labels, train_labels)
@@ -40,18 +40,20 @@ def split_first(draft: Draft, cause: ast.Call, causes: Collection[ast.Call]) -> 
     draft.repaired.add(cause)
 
 
-def _check(program: Program, step: Step, split: HoldOut, above: Statement) -> None:
-    if split.statement.block is not step.statement.block:
-        raise RefusedError("the sampler and the split are in different blocks")
-    for use in reach(program, step.statement, [split.call]):
+def check_earlier_split(
+    program: Program, split: HoldOut, resampling: list[Statement], above: Statement
+) -> None:
+    """Refuse unless the split can be made `above` the resampling, whose rows go nowhere else."""
+    if split.statement.block is not above.block:
+        raise RefusedError("the resampling and the split are in different blocks")
+    for use in (use for each in resampling for use in reach(program, each, [split.call])):
         user = program.owner[use]
         if user is not split.statement and (effect := effect_of(program, use)):
             raise RefusedError(f"{user.place} {effect.value} `{use.id}`, which would change")
-    options = [each for each in split.call.keywords if not same(each.value, step.new_labels)]
-    for option in options:
+    for option in (each for each in split.call.keywords if each.arg != "stratify"):
         for each in program.disturbers(option, above, split.statement):
-            raise RefusedError(f"`{option.arg}` is set after the sampler, at {each.place}")
+            raise RefusedError(f"`{option.arg}` is set after the resampling, at {each.place}")
     for name in split.statement.binds:
         users = [program.owner[each] for each in program.reads[name]] + program.writes[name]
-        if any(step.statement.order <= each.order < split.statement.order for each in users):
-            raise RefusedError(f"`{name}` is used between the sampler and the split")
+        if any(above.order <= each.order < split.statement.order for each in users):
+            raise RefusedError(f"`{name}` is used between the resampling and the split")

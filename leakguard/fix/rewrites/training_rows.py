@@ -14,7 +14,7 @@ from leakguard.fix.rewrites.early_split import EarlySplit, rows_text
 from leakguard.fix.scorings import HoldOut, hold_outs
 from leakguard.fix.syntax import RefusedError, called_name, names_in, receiver, root_name, same
 from leakguard.fix.tables import Rows, changes_rows, rows_of
-from leakguard.fix.uses import Effect, aliases, effect_of, enclosing, is_deferred, reach
+from leakguard.fix.uses import Effect, effect_of, enclosing, is_deferred, reach
 
 _LAZY_LIBRARIES = ("polars", "pyspark", "dask", "vaex")
 
@@ -138,14 +138,11 @@ def _is_split(program: Program, rows: Rows | None, split: HoldOut) -> bool:
 
 
 def _hides_row_change(program: Program, start: Statement, split: HoldOut) -> bool:
-    """Whether a function, or a second name for a table, changes rows in place in between."""
+    """Whether a function that is called in between changes rows in place."""
     between = program.statements[start.order : split.statement.order]
     called = {called_name(call) for each in between for call in each.calls}
     bodies = (x for name in called for each in program.writes.get(name, ()) for x in each.inner)
-    shared = (
-        x for x in between if any(aliases(program, name) for name in x.changes if changes_rows(x))
-    )
-    return any(map(changes_rows, bodies)) or any(shared)
+    return any(map(changes_rows, bodies))
 
 
 def _restrict(draft: Draft, learner: Statistic | Fit, train: str) -> None:

@@ -1,0 +1,201 @@
+import json
+import os
+import shutil
+import stat
+import subprocess
+from pathlib import Path
+
+import pytest
+from fix.samples import run
+
+import leakguard
+
+HEAD = """\
+import pandas as pd
+from sklearn.model_selection import train_test_split
+from sklearn.naive_bayes import GaussianNB
+from sklearn.preprocessing import StandardScaler
+
+df = pd.read_csv("data.csv")  # café
+X, y = df[["a", "b"]], df["label"]
+"""
+SCALING = "X = StandardScaler().fit_transform(X)\n"
+SPLIT = "X_train, X_test, y_train, y_test = train_test_split(X, y, random_state=0)\n"
+MOVED = """\
+scaler = StandardScaler()
+X_train = scaler.fit_transform(X_train)
+X_test = scaler.transform(X_test)
+"""
+SCORE = "print(GaussianNB().fit(X_train, y_train).score(X_test, y_test))\n"
+LEAKY, SOUND = HEAD + SCALING + SPLIT + SCORE, HEAD + SPLIT + MOVED + SCORE
+INPUTS = Path(__file__).parents[1] / "inputs"
+
+
+def save(text, name="train.py"):
+    path = Path(name)
+    path.write_bytes(text if isinstance(text, bytes) else text.encode())
+    return path
+
+
+def notebook(*sources, **layout):
+    output = {"output_type": "stream", "name": "stdout", "text": ["1.50 é\n"]}
+    cells = [
+        {"cell_type": "code", "source": each.strip().splitlines(True), "outputs": [output]}
+        for each in sources
+    ]
+    return json.dumps({"cells": cells, "metadata": {"zoom": 1.5}, "nbformat": 4}, **layout)
+
+
+def test_without_write_it_only_prints_a_diff():
+    path = save(LEAKY)
+    result = run("fix")
+    assert f"-{SCALING} {SPLIT}+scaler = StandardScaler()\n" in result.output
+    assert "1 finding can be fixed (use `--write`)." in result.output
+    assert (result.exit_code, path.read_bytes()) == (1, LEAKY.encode())
+    assert run("fix", "--exit-zero").exit_code == 0
+
+
+def test_a_clean_file_is_not_touched():
+    path = save(SOUND)
+    stamp = path.stat().st_mtime_ns
+    result = run("fix", "--write")
+    assert (result.exit_code, result.output) == (0, "Found no leak to fix in 1 file.\n")
+    assert path.stat().st_mtime_ns == stamp
+
+
+SAVINGS = {
+    "plain": str.encode,
+    "crlf": lambda text: text.replace("\n", "\r\n").encode(),
+    "bom": lambda text: text.encode("utf-8-sig"),
+    "no last line end": lambda text: text.rstrip().encode(),
+    "latin-1": lambda text: f"# coding: latin-1\n{text}".encode("latin-1"),
+    "mixed line ends": lambda text: text.replace("\n", "\r\n", 2).encode(),
+    "tabs": lambda text: ("if True:\n" + "".join(f"\t{x}" for x in text.splitlines(True))).encode(),
+}
+
+
+@pytest.mark.parametrize("saving", SAVINGS)
+def test_a_script_keeps_the_way_it_was_saved(saving):
+    path = save(SAVINGS[saving](LEAKY))
+    assert run("fix", "--write").exit_code == 0
+    assert path.read_bytes() == SAVINGS[saving](SOUND)
+
+
+@pytest.mark.skipif(not shutil.which("git"), reason="needs git")
+@pytest.mark.parametrize("saving", ["plain", "crlf", "no last line end", "tabs"])
+def test_the_diff_applies(saving):
+    path = save(SAVINGS[saving](LEAKY))
+    diff = run("fix").stdout_bytes
+    subprocess.run(["git", "apply", "-p0", "--whitespace=nowarn"], input=diff, check=True)
+    assert path.read_bytes() == SAVINGS[saving](SOUND)
+
+
+@pytest.mark.skipif(os.name == "nt", reason="needs POSIX modes and links")
+def test_a_link_stays_a_link_and_its_file_keeps_its_mode():
+    path = save(LEAKY)
+    path.chmod(0o750)
+    Path("link.py").symlink_to(path)
+    run("fix", "--write", "link.py")
+    assert Path("link.py").is_symlink()
+    assert (path.read_bytes(), stat.S_IMODE(path.stat().st_mode)) == (SOUND.encode(), 0o750)
+
+
+def test_a_file_that_cannot_be_saved_stays_whole_and_costs_no_other(monkeypatch):
+    locked, other = save(LEAKY, "a.py"), save(LEAKY, "b.py")
+    access = os.access
+    monkeypatch.setattr(os, "access", lambda x, mode: Path(x).name != "a.py" and access(x, mode))
+    result = run("fix", "--write")
+    assert "a.py is not saved: The file is read-only." in result.output
+    assert (locked.read_bytes(), other.read_bytes()) == (LEAKY.encode(), SOUND.encode())
+    assert result.exit_code == 2
+
+
+@pytest.mark.parametrize(
+    "layout", [{}, {"indent": 1, "ensure_ascii": False}, {"indent": "\t", "sort_keys": True}]
+)
+def test_a_notebook_changes_only_in_the_rewritten_code(layout):
+    shown = "%matplotlib inline\n!ls"
+    path = save(notebook(HEAD, shown, SCALING + SPLIT, SCORE, **layout), "train.ipynb")
+    result = run("fix", "--write")
+    assert "--- train.ipynb:cell 3\n" in result.output
+    assert path.read_bytes() == notebook(HEAD, shown, SPLIT + MOVED, SCORE, **layout).encode()
+
+
+def test_a_step_that_has_a_cell_to_itself_stays_in_it():
+    path = save(notebook(HEAD, SCALING, SPLIT, SCORE), "train.ipynb")
+    run("fix", "--write")
+    cells = ["".join(cell["source"]) for cell in json.loads(path.read_bytes())["cells"]]
+    assert cells[1].endswith("scaler.fit(X.iloc[train_rows])\nX = scaler.transform(X)")
+    assert cells[2].startswith("X_train, X_test = X[train_rows], X[test_rows]\n")
+    exec("\n".join(cells), {})
+
+
+def test_a_quarto_document_keeps_its_prose():
+    template = "# Title\n\n```{{python}}\n{}```\n\nSome prose.\n\n```{{python}}\n{}```\n"
+    path = save(template.format(HEAD, SCALING + SPLIT + SCORE), "report.qmd")
+    run("fix", "--write")
+    assert path.read_bytes() == template.format(HEAD, SPLIT + MOVED + SCORE).encode()
+
+
+@pytest.mark.parametrize("source", sorted(INPUTS.iterdir()), ids=lambda path: path.name)
+def test_an_awkward_file_is_fixed_or_left_with_a_reason(source):
+    path = Path(shutil.copy(source, "."))
+    result = run("fix", "--write", path.name)
+    if leakguard.check(path):
+        assert "is left alone: " in result.output
+        assert path.read_bytes() == source.read_bytes()
+    else:
+        assert result.exit_code == 0
+
+
+@pytest.mark.parametrize(
+    ("text", "options"),
+    [
+        (LEAKY.replace(SCALING, SCALING[:-1] + "  # leakguard: ignore[LG101]\n"), []),
+        (LEAKY, ["--ignore", "LG1"]),
+    ],
+)
+def test_an_ignored_leak_stays(text, options):
+    path = save(text)
+    assert run("fix", "--write", *options).exit_code == 0
+    assert path.read_bytes() == text.encode()
+
+
+def test_a_value_that_another_file_imports_stays():
+    path = save(LEAKY)
+    save("from train import X\n\nprint(X.mean())\n", "plots.py")
+    assert "plots.py imports `X`" in run("fix", "--write", "train.py").output
+    assert path.read_bytes() == LEAKY.encode()
+
+
+def test_unreadable_files_are_named_and_the_rest_fixed():
+    save("{", "broken.ipynb")
+    path = save(LEAKY)
+    result = run("fix", "--write", ".", "missing.py")
+    assert "broken.ipynb:1:1: LG001" in result.output
+    assert "missing.py:1:1: LG001" in result.output
+    assert (result.exit_code, path.read_bytes()) == (1, SOUND.encode())
+
+
+def test_a_diff_cannot_command_the_terminal():
+    save(LEAKY.replace(SPLIT, SPLIT[:-1] + "  # \x1b]0;title\x07\n"))
+    assert "# \\x1b]0;title\\x07\n" in run("fix").output
+
+
+def test_verify_shows_both_scores_and_leaves_the_folder_as_it_was():
+    text = LEAKY + 'df.to_csv("data.csv")\nopen("model.txt", "w").write("fitted")\n'
+    save(text)
+    before = {each: each.read_bytes() for each in Path().glob("*.*") if each.is_file()}
+    result = run("fix", "--verify", "--no-cache")
+    assert "train.py is verified:\n  accuracy at train.py:12:7: 0." in result.output
+    assert " before, 0." in result.output
+    assert " after, sealed\n" in result.output
+    assert {each: each.read_bytes() for each in Path().glob("*.*") if each.is_file()} == before
+
+
+def test_a_fix_that_fails_when_run_is_not_saved():
+    text = LEAKY + "assert abs(X_train.sum() + X_test.sum()) < 1e-9\n"
+    path = save(text)
+    result = run("fix", "--verify", "--write")
+    assert "train.py is not verified: the fixed code fails: AssertionError" in result.output
+    assert (result.exit_code, path.read_bytes()) == (2, text.encode())
