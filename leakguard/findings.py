@@ -35,7 +35,7 @@ class Label:
 class Finding:
     """One cause of leakage. `label` says what happens at `span`; `related` is the path onward.
 
-    It is `fixable` where `leakguard fix` can rewrite it away.
+    It is `fixable` where `leakguard fix` can rewrite it away. None means that this was not tried.
     """
 
     code: str
@@ -44,7 +44,7 @@ class Finding:
     span: Span
     label: str
     related: tuple[Label, ...] = ()
-    fixable: bool = False
+    fixable: bool | None = False
 
     @property
     def steps(self) -> tuple[Label, ...]:

@@ -8,7 +8,14 @@ from typing import Any
 import click
 
 from leakguard.api.checking import review
-from leakguard.cli.options import PATH, checking_options, output_option, runner_for, write
+from leakguard.cli.options import (
+    PATH,
+    checking_options,
+    output_option,
+    runner_for,
+    show_fixes_option,
+    write,
+)
 from leakguard.lint.baseline import update_baseline
 from leakguard.lint.runner import Runner, one_per_cause, real_path
 from leakguard.report import records, text
@@ -28,6 +35,7 @@ _FOR_TERMINALS = ("full", "concise")
 @click.option("--statistics", is_flag=True, help="Count the findings of each rule.")
 @click.option("-q", "--quiet", is_flag=True, help="Print the findings, and no summary.")
 @checking_options
+@show_fixes_option
 @click.option("--update-baseline", "updates", is_flag=True, help="Record findings in the baseline.")
 @click.option("--add-ignores", "--add-noqa", "adds", is_flag=True, help="Write ignore comments.")
 @click.option("--stdin-filename", type=PATH, help="Read standard input as if it were this file.")
@@ -39,6 +47,7 @@ def check(
     quiet: bool,
     diff_base: str | None,
     exit_zero: bool,
+    show_fixes: bool,
     updates: bool,
     adds: bool,
     stdin_filename: Path | None,
@@ -60,9 +69,9 @@ def check(
     paths, runner = paths or [Path()], runner_for(**options)
     if updates:
         return _update_baseline(paths, runner)
-    found = review(paths, runner, diff_base)
     if adds:
-        return _add_ignores(found)
+        return _add_ignores(review(paths, runner, diff_base))
+    found = review(paths, runner, diff_base, show_fixes)
     if not found.files and not quiet:
         click.echo("warning: no Python files or notebooks under the given paths", err=True)
     output = _statistics(found, output_format) if statistics else render(found, output_format)

@@ -9,7 +9,6 @@ from typing import Any, TypeVar
 import click
 
 from leakguard.findings import SEVERITIES
-from leakguard.fix.marking import marked
 from leakguard.lint.examining import collect_rarely
 from leakguard.lint.project import Projects
 from leakguard.lint.runner import Runner, real_path
@@ -80,6 +79,11 @@ _OPTIONS = [
 ]
 
 
+show_fixes_option = click.option(
+    "--show-fixes", is_flag=True, help="Mark what `fix` can repair, however many files leak."
+)
+
+
 def checking_options(command: F) -> F:
     """Add them. The command takes `paths`, `diff_base` and `exit_zero`; `runner_for` the rest."""
     for option in reversed(_OPTIONS):
@@ -125,7 +129,6 @@ def runner_for(
         cache_dir=cache_dir,
         jobs=jobs or cores or 1,
         progress=_progress,
-        finish=marked,
     )
 
 

@@ -12,7 +12,13 @@ import click
 
 from leakguard.api.checking import review
 from leakguard.audits import Audit
-from leakguard.cli.options import checking_options, output_option, runner_for, write
+from leakguard.cli.options import (
+    checking_options,
+    output_option,
+    runner_for,
+    show_fixes_option,
+    write,
+)
 from leakguard.lint.runner import real_path
 from leakguard.report.escaping import printable
 from leakguard.report.formats import render
@@ -43,6 +49,7 @@ DEFAULT_PAGE = Path("leakguard-report.html")
 )
 @output_option(f"[default: {DEFAULT_PAGE}, or standard output for Markdown]")
 @checking_options
+@show_fixes_option
 def report(
     paths: Sequence[Path],
     audits: bool,
@@ -52,6 +59,7 @@ def report(
     output_file: Path | None,
     diff_base: str | None,
     exit_zero: bool,
+    show_fixes: bool,
     **options: Any,
 ) -> None:
     """Write one page for reviewers: the verdict, each leak's path and, with --audit, its cost.
@@ -60,7 +68,7 @@ def report(
     """
     if (repeats or timeout) and not audits:
         raise click.UsageError("--repeats and --timeout go with --audit.")
-    found = review(paths or [Path()], runner_for(**options), diff_base)
+    found = review(paths or [Path()], runner_for(**options), diff_base, show_fixes)
     if audits:
         results = _audits(found, paths, timeout, repeats=repeats, jobs=options["jobs"])
         found = replace(found, audits=tuple(results))

@@ -3,7 +3,7 @@
 import atexit
 import gc
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -21,10 +21,7 @@ _MAX_WORKERS = 32
 
 @dataclass(frozen=True)
 class Task:
-    """One file with all that its analysis needs. `content` stands in for the saved file.
-
-    `finish` adds to the result what only a higher layer knows, such as which findings can be fixed.
-    """
+    """One file with all that its analysis needs. `content` stands in for the saved file."""
 
     path: Path
     root: Path
@@ -33,7 +30,7 @@ class Task:
     may_evaluate: bool
     size: int
     content: bytes | None = None
-    finish: "Finish | None" = None
+    finish: None = None
 
 
 @dataclass(frozen=True)
@@ -43,20 +40,15 @@ class Result:
     is_repeatable: bool = True
 
 
-Finish = Callable[[Task, Result], Result]
-
-
 def examine(task: Task) -> Result:
-    result = None
     try:
-        result = _examine(task)
-        return task.finish(task, result) if task.finish else result
+        return _examine(task)
     except (KeyboardInterrupt, SystemExit):
         raise
     except BaseException as error:  # A panic of libcst's parser is no Exception.
         if os.environ.get("LEAKGUARD_DEBUG"):
             raise
-        return result or _failure(task, f"{type(error).__name__}: {error}"[:200])
+        return _failure(task, f"{type(error).__name__}: {error}"[:200])
 
 
 def examine_all(tasks: Sequence[Task], jobs: int) -> Iterator[tuple[Task, Result]]:

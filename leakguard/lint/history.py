@@ -33,9 +33,7 @@ def introduced(findings: Sequence[Finding], ref: str, runner: Runner, start: Pat
             n for n in names if repository / n in touched or not os.path.exists(repository / n)
         ]
         projects = _Mirrored(runner.projects, repository, base)
-        earlier = replace(
-            runner, projects=projects, listing=Listing(), use_cache=False, finish=None
-        )
+        earlier = replace(runner, projects=projects, listing=Listing(), use_cache=False)
         outcome = earlier.run(base / name for name in asked)
         known = [entry_of(finding, base, earlier.listing) for finding in outcome.findings]
     return new_findings(findings, known, repository, runner.listing)

@@ -2,14 +2,14 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
 from leakguard.findings import Finding, Label, Span
 from leakguard.lint.cache import FOLDER, Cache, digest_of
-from leakguard.lint.examining import Finish, Result, Task, examine, examine_all
+from leakguard.lint.examining import Result, Task, examine, examine_all
 from leakguard.lint.ignores import Comment, unused_ignore
 from leakguard.lint.index import Index
 from leakguard.lint.links import Links
@@ -19,6 +19,7 @@ from leakguard.source.files import SUFFIXES
 from leakguard.source.listing import Listing
 
 T = TypeVar("T")
+Refinement = Callable[[Task, Result], Result]
 
 
 class Progress(Protocol):
@@ -39,6 +40,11 @@ class Outcome:
     findings: list[Finding]
     asked: frozenset[Path]
     leaks: dict[Path, set[Finding]]
+    _runs: dict[Path, "_ProjectRun"]
+
+    def refined(self, path: Path, refine: Refinement) -> tuple[Finding, ...]:
+        """An asked file's own findings, with what a higher layer adds. That is cached too."""
+        return self._runs[path].refined(path, refine).findings
 
 
 @dataclass(frozen=True)
@@ -52,7 +58,7 @@ class Runner:
     cache_dir: Path | None = None
     jobs: int = 1
     progress: Progress = _silently
-    finish: Finish | None = None
+    finish: None = None
 
     def run(self, paths: Iterable[Path]) -> Outcome:
         runs = [_ProjectRun(self, project, asked) for project, asked in self._asked(paths).items()]
@@ -61,12 +67,12 @@ class Runner:
         for task, result in self.progress(examine_all(tasks, self.jobs), len(tasks), "Checking"):
             owners[task.path].record(task, result)
         found = [each for run in runs for each in run.conclude()]
-        asked = frozenset(path for run in runs for path in run.asked)
+        asked = {path: run for run in runs for path in run.asked}
         leaks: dict[Path, set[Finding]] = {}
         for path, finding in found:
             if finding.is_leak and path in asked:
                 leaks.setdefault(path, set()).add(finding)
-        return Outcome(_distinct([finding for _, finding in found]), asked, leaks)
+        return Outcome(_distinct([finding for _, finding in found]), frozenset(asked), leaks, asked)
 
     def task(self, path: Path) -> Task:
         """What analysing one file takes. Nothing is written."""
@@ -126,7 +132,7 @@ class _ProjectRun:
         self.index = Index(project.root, runner.listing, self.cache)
         self.links = Links(project, asked, self.index)
         self.tasks: dict[Path, Task] = {}
-        self.findings: dict[Path, tuple[Finding, ...]] = {}
+        self.results: dict[Path, Result] = {}
 
     def task(self, path: Path) -> Task:
         may_evaluate = self.links.may_evaluate(path)
@@ -138,7 +144,6 @@ class _ProjectRun:
             may_evaluate=may_evaluate,
             size=self.index[path].size,
             content=self.runner.listing.unsaved.get(path),
-            finish=self.runner.finish,
         )
 
     def pending(self) -> Iterator[Task]:
@@ -150,29 +155,28 @@ class _ProjectRun:
             task = self.tasks[path] = self.task(path)
             if not task.may_evaluate and path not in self.asked:
                 continue
-            entry = self.cache.load(str(path))
-            if entry and entry["key"] == self._key(task, map(Path, entry["dependencies"])):
-                self.findings[path] = tuple(map(_finding, entry["findings"]))
+            if result := self._load(str(path), task):
+                self.results[path] = result
             else:
                 yield task
 
     def record(self, task: Task, result: Result) -> None:
-        self.findings[task.path] = result.findings
-        if not self.runner.use_cache or not result.is_repeatable:
-            return
-        dependencies = sorted(result.dependencies, key=str)
-        key = self._key(task, dependencies)
-        if all(map(self.index.is_current, [task.path, *dependencies])):
-            findings = [_fields(finding) for finding in result.findings]
-            entry = {"key": key, "dependencies": dependencies, "findings": findings}
-            self.cache.store(str(task.path), entry)
+        self.results[task.path] = result
+        self._store(str(task.path), task, result)
+
+    def refined(self, path: Path, refine: Refinement) -> Result:
+        name, task = f"{refine.__name__} of {path}", self.tasks[path]
+        if not (result := self._load(name, task)):
+            result = refine(task, self.results[path])
+            self._store(name, task, result)
+        return result
 
     def conclude(self) -> list[tuple[Path, Finding]]:
         """Each analysed file with its findings that touch an asked file and are not ignored."""
         used: set[tuple[Path, Comment]] = set()
         kept = []
-        for path in sorted(self.findings, key=str):
-            for finding in self.findings[path]:
+        for path in sorted(self.results, key=str):
+            for finding in self.results[path].findings:
                 comments = set(self._comments_on(finding))
                 used |= comments
                 if _files(finding) & self.asked and not (comments and self.runner.use_comments):
@@ -182,12 +186,27 @@ class _ProjectRun:
         self.index.save()
         return [(path, finding) for path, finding in kept if self._is_enabled(finding)]
 
+    def _load(self, name: str, task: Task) -> Result | None:
+        entry = self.cache.load(name)
+        dependencies = [*map(Path, entry["dependencies"])] if entry else []
+        if not entry or entry["key"] != self._key(task, dependencies):
+            return None
+        return Result(tuple(map(_finding, entry["findings"])), frozenset(dependencies))
+
+    def _store(self, name: str, task: Task, result: Result) -> None:
+        if not self.runner.use_cache or not result.is_repeatable:
+            return
+        dependencies = sorted(result.dependencies, key=str)
+        key = self._key(task, dependencies)
+        if all(map(self.index.is_current, [task.path, *dependencies])):
+            findings = [_fields(finding) for finding in result.findings]
+            self.cache.store(name, {"key": key, "dependencies": dependencies, "findings": findings})
+
     def _key(self, task: Task, dependencies: Iterable[Path]) -> str:
         files = (task.path, *dependencies)
         # A package that appears changes no file that was read, but adds to what they import.
         contents = [(self.index[path].digest, len(self.links.imported(path))) for path in files]
-        how = task.root, task.declared, task.producers, task.may_evaluate, bool(task.finish)
-        return digest_of([contents, how])
+        return digest_of([contents, task.root, task.declared, task.producers, task.may_evaluate])
 
     def _comments_on(self, finding: Finding) -> Iterator[tuple[Path, Comment]]:
         for span in (step.span for step in finding.steps):
@@ -197,7 +216,7 @@ class _ProjectRun:
     def _unused_ignores(self, used: set[tuple[Path, Comment]]) -> Iterator[Finding]:
         for path in self.asked:
             # What was not analysed may have needed its comments.
-            if not any(finding.is_about_input for finding in self.findings[path]):
+            if not any(finding.is_about_input for finding in self.results[path].findings):
                 unused = (each for each in self.index[path].comments if (path, each) not in used)
                 yield from (unused_ignore(path, comment) for comment in unused)
 

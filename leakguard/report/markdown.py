@@ -107,7 +107,7 @@ def _in_full(item: gaps.Ranked, review: Review) -> str:
         f"### {finding.code} {page.name} at {markdown_code(review.place(finding.span))}",
         f"**{finding.severity.capitalize()}:** {_sentences(item)}",
         markdown_block(unstyle(frame(finding.steps, review))),
-        f"**Fix:** {page.fix}{' `leakguard fix` can do this.' * finding.fixable}",
+        f"**Fix:** {page.fix}{' `leakguard fix` can do this.' if finding.fixable else ''}",
     ]
     return "\n\n".join(parts)
 

@@ -71,9 +71,10 @@ class Review:
 
     def asides(self) -> list[str]:
         """A sentence for each thing that the findings alone do not tell."""
-        fixable = sum(finding.fixable for finding in self.findings)
+        marks = Counter(finding.fixable for finding in self.findings)
         sentences = {
-            f"[*] {fixable} fixable with `leakguard fix`.": fixable,
+            f"[*] {marks[True]} fixable with `leakguard fix`.": marks[True],
+            f"`leakguard fix` may repair up to {marks[None]} (use `--show-fixes`).": marks[None],
             f"{counted(self.known, 'known finding')} not shown.": self.known,
             f"{counted(self.hidden_notes, 'note')} not shown (use `--notes`).": self.hidden_notes,
         }

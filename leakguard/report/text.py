@@ -25,7 +25,7 @@ def concise(review: Review) -> str:
     return "".join(
         f"{printable(review.place(finding.span))}: "
         f"{style(finding.code, _COLOURS[finding.severity], bold=True)} "
-        f"{'[*] ' * finding.fixable}{printable(finding.message)}\n"
+        f"{'[*] ' if finding.fixable else ''}{printable(finding.message)}\n"
         for finding in review.findings
     )
 
@@ -63,7 +63,7 @@ def frame(steps: Sequence[Label], review: Review, colour: str = "red") -> str:
 def _in_full(finding: Finding, review: Review) -> str:
     colour = _COLOURS[finding.severity]
     title = style(f"{finding.severity}[{finding.code}]", colour, bold=True)
-    message = style(f":{' [*]' * finding.fixable} {printable(finding.message)}", bold=True)
+    message = style(f":{' [*]' if finding.fixable else ''} {printable(finding.message)}", bold=True)
     advice = f"{style('help', 'cyan', bold=True)}: {rule(finding.code).fix}"
     return f"{title}{message}\n{frame(finding.steps, review, colour)}\n{advice}"
 

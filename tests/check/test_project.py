@@ -204,11 +204,11 @@ def test_the_cache_follows_all_that_a_result_depends_on(before, after, settled_n
 )
 def test_a_damaged_cache_is_rebuilt_silently(damage, analysed):
     write({"train.py": SCALED})
-    expected = leakguard("check").output
+    expected, once = leakguard("check").output, len(analysed)
     for entry in filter(Path.is_file, Path(".leakguard_cache").rglob("*")):
         entry.write_bytes(damage(entry.read_bytes()))
     assert leakguard("check").output == leakguard("check").output == expected
-    assert analysed == ["train.py", "train.py"]
+    assert len(analysed) == 2 * once
 
 
 def test_parallel_runs_share_a_cache():

@@ -19,7 +19,7 @@ from check.projects import (
     write,
 )
 
-from leakguard.cli import options
+from leakguard.api import checking
 from leakguard.lint import analysis, examining
 from leakguard.source import files
 
@@ -118,7 +118,7 @@ def test_a_dead_worker_costs_only_its_file(monkeypatch, tmp_path_factory):
 
 
 def test_a_failure_to_mark_what_can_be_fixed_costs_no_finding(monkeypatch):
-    monkeypatch.setattr(options, "marked", lambda task, result: 1 / 0)
+    monkeypatch.setattr(checking, "with_marks", lambda task, result: 1 / 0)
     write({"a.py": SCALED})
     assert found() == ["a.py:LG101"]
 
