@@ -35,6 +35,7 @@ from leakguard.flow.values import (
     Value,
     all_marks,
     as_data,
+    constant,
     marked,
     marks_of,
 )
@@ -202,7 +203,7 @@ def for_statement(run: Interpreter, node: cst.For) -> None:
         run.assign(node.target, value)
         run.execute(node.body)
     if node.orelse:
-        branch(run, [lambda: run.execute(node.orelse.body), lambda: None])  # type: ignore[union-attr]
+        branch(run, [partial(run.execute, node.orelse.body), lambda: None])
 
 
 def _rounds(
@@ -225,13 +226,7 @@ def _rounds(
 
 
 def _is_worth_unrolling(run: Interpreter, items: Items, cheap: bool) -> bool:
-    if (
-        cheap
-        and items.form is Form.OTHER_COLUMN
-        or cheap
-        and all(isinstance(i, Const) and isinstance(i.value, str) for i in items.items)
-        and items.items
-    ):
+    if cheap and (items.form is Form.OTHER_COLUMN or _are_names(items.items)):
         return run.rounds <= MAX_UNROLLED
     count = len(items.items)
     if items.rest or items.form is Form.OTHER_COLUMN or not count or not run.has_fuel:
@@ -239,6 +234,10 @@ def _is_worth_unrolling(run: Interpreter, items: Items, cheap: bool) -> bool:
     if count > MAX_UNROLLED or count * run.rounds > MAX_ROUNDS:
         return False
     return not all(isinstance(i, Const) and type(i.value) in (int, float) for i in items.items)
+
+
+def _are_names(values: Sequence[Value]) -> bool:
+    return bool(values) and all(isinstance(constant(value), str) for value in values)
 
 
 def comprehend(

@@ -9,7 +9,8 @@ import libcst as cst
 
 from leakguard.flow import names
 from leakguard.flow.events import Augment, Choose, Fit, Predict, among, only
-from leakguard.flow.library import dispatch
+from leakguard.flow.joining import join_all
+from leakguard.flow.library import dispatch, unknown
 from leakguard.flow.names import spelling
 from leakguard.flow.state import Call
 from leakguard.flow.values import (
@@ -28,7 +29,6 @@ from leakguard.flow.values import (
     Value,
     all_marks,
     as_data,
-    join_all,
     marks_of,
     rank,
 )
@@ -88,7 +88,7 @@ def instantiate(run: Interpreter, of: Class, call: Call) -> Instance:
     elif isinstance(initialiser, Function):
         run.called.add(initialiser.node)
     if of.find("__getitem__") and rank(as_data(instance)) < 3:
-        base.rows = as_data(dispatch.unknown_call(call)).rows
+        base.rows = as_data(unknown.unknown_call(call)).rows
     return instance
 
 
@@ -155,7 +155,7 @@ def _missing(run: Interpreter, param: cst.Param, symbolic: bool, unpacked: Value
 
 def unknown_argument(run: Interpreter, name: str, key: object = None) -> Data:
     """A value that comes from outside, of which only the name is known."""
-    purpose = names.purpose(name)
+
     rows = run.source(key, name, firm=names.is_table(name))
     rows.parts[0].source.is_parameter = True
     return Data(rows, loops=run.loops if key is None else ())

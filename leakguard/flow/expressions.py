@@ -11,7 +11,8 @@ import libcst as cst
 
 from leakguard.flow import control, names
 from leakguard.flow.events import Evaluate, among
-from leakguard.flow.library import containers, indexing, operators, scores, stacking
+from leakguard.flow.joining import join
+from leakguard.flow.library import builtins, containers, indexing, operators, scores, stacking
 from leakguard.flow.library.derive import derive
 from leakguard.flow.library.indexing import Key
 from leakguard.flow.state import Call
@@ -29,7 +30,6 @@ from leakguard.flow.values import (
     Value,
     all_marks,
     as_data,
-    join,
     marked,
     marks_of,
     symbol_of,
@@ -66,10 +66,13 @@ def _joined_strings(run: Interpreter, node: cst.ConcatenatedString) -> Value:
 
 
 def _formatted_string(run: Interpreter, node: cst.FormattedString) -> Value:
-    return _text([
-        Const(part.value) if isinstance(part, cst.FormattedStringText) else run.evaluate(part.expression)  # type: ignore[attr-defined]
-        for part in node.parts
-    ])  # fmt: skip
+    pieces: list[Value] = []
+    for part in node.parts:
+        if isinstance(part, cst.FormattedStringExpression):
+            pieces.append(run.evaluate(part.expression))
+        elif isinstance(part, cst.FormattedStringText):
+            pieces.append(Const(part.value))
+    return _text(pieces)
 
 
 def _text(pieces: list[Value]) -> Value:
@@ -90,7 +93,8 @@ def subscript(run: Interpreter, node: cst.Subscript) -> tuple[Value, Key]:
     """What is subscripted, and with what."""
     target, accessor = node.value, ""
     if isinstance(target, cst.Attribute) and target.attr.value in _ACCESSORS:
-        target, accessor = target.value, target.attr.value
+        accessor = target.attr.value
+        target = target.value
     value = run.evaluate(target)
     parts = [_index(run, element.slice) for element in node.slice]
     first = node.slice[0].slice
@@ -100,7 +104,9 @@ def subscript(run: Interpreter, node: cst.Subscript) -> tuple[Value, Key]:
 
 def _index(run: Interpreter, node: cst.BaseSlice) -> Value:
     if isinstance(node, cst.Slice):
-        return Slice(*(end and run.evaluate(end) for end in (node.lower, node.upper, node.step)))
+        return Slice(
+            *(run.evaluate(end) if end else None for end in (node.lower, node.upper, node.step))
+        )
     assert isinstance(node, cst.Index)
     return Slice() if isinstance(node.value, cst.Ellipsis) else run.evaluate(node.value)
 
@@ -121,7 +127,7 @@ def call(run: Interpreter, node: cst.Call, targets: tuple[str, ...] = ()) -> Val
         and callee.name == "zip"
         and [a.star for a in node.args] == ["*"]
     ):
-        return containers.unzip(run.evaluate(node.args[0].value))
+        return builtins.unzip(run.evaluate(node.args[0].value))
     made = Call(run, run.site(node), names.spelling(function), [], targets=targets)
     for arg in node.args:
         value = run.evaluate(arg.value)
@@ -186,10 +192,10 @@ def _comparison(run: Interpreter, node: cst.Comparison) -> Value:
     if len(node.comparisons) > 1:
         return derive([left, right, *(run.evaluate(c.comparator) for c in node.comparisons[1:])])
     result = operators.compare(run, run.site(node), op, left, right)
-    if isinstance(result, Data) and "Than" in op and among(result.marks, Evaluate):
-        if not any(isinstance(side, cst.BaseNumber) for side in (node.left, first.comparator)):
-            result.form = Form.RANKED
-            result.text = "rivals" if scores.are_rivals(left, right) else ""
+    has_bar = any(isinstance(side, cst.BaseNumber) for side in (node.left, first.comparator))
+    if isinstance(result, Data) and "Than" in op and not has_bar and among(result.marks, Evaluate):
+        result.form = Form.RANKED
+        result.text = "rivals" if scores.are_rivals(left, right) else ""
     return result
 
 

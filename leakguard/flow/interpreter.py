@@ -13,7 +13,9 @@ from leakguard.flow import definitions, imports, names, statements
 from leakguard.flow.control import Exit
 from leakguard.flow.events import NO_MARKS, Choose, Site, Trace, Unit, only
 from leakguard.flow.expressions import EXPRESSIONS
-from leakguard.flow.library import dispatch, estimators, frames, scores
+from leakguard.flow.joining import join_all
+from leakguard.flow.library import attributes, dispatch, estimators, roles, scores, unknown
+from leakguard.flow.library.builtins import BUILTINS
 from leakguard.flow.project import Project
 from leakguard.flow.state import Call, State
 from leakguard.flow.statements import STATEMENTS
@@ -35,12 +37,12 @@ from leakguard.flow.values import (
     Value,
     as_data,
     constant,
-    join_all,
     marked,
     marks_of,
 )
 from leakguard.knowledge import Declared
 
+_PROPERTIES = frozenset(["property", "cached_property"])
 MAX_DEPTH = 24
 MAX_CALLS = 40
 # Statements that a run may execute, for each line that it has read and in any case.
@@ -173,11 +175,7 @@ class Interpreter(State):
 
     def _starred(self, scope: Scope, name: str, depth: int = 0) -> Value | None:
         for origin in reversed(scope.star_imports):
-            if (
-                isinstance(origin, Module)
-                and depth < 3
-                and name not in dispatch.containers.BUILTINS
-            ):
+            if isinstance(origin, Module) and depth < 3 and name not in BUILTINS:
                 inner = self._scope_of(origin)
                 if found := inner.variables.get(name) or self._starred(inner, name, depth + 1):
                     return found
@@ -208,9 +206,8 @@ class Interpreter(State):
             return self._module_attribute(owner, name)
         site = self.site(node or self.frame.unit.statement)
         if found := self._own_attribute(owner, name):
-            if isinstance(found, Partial) and isinstance(found.function, Function):
-                if found.function.decorators & {"property", "cached_property"}:
-                    return self.invoke(found, Call(self, site, name, []))
+            if _is_property(found):
+                return self.invoke(found, Call(self, site, name, []))
             is_record = isinstance(owner, Instance) and name in owner.of.fields
             return marked(found, only(marks_of(owner), Choose)) if is_record else found
         if isinstance(owner, Instance) and owner.base.estimator is None:
@@ -220,16 +217,14 @@ class Interpreter(State):
         if isinstance(owner, Items) and name == "values":
             return owner
         data = owner.base if isinstance(owner, Instance) else as_data(owner)
-        return (
-            data.estimator
-            and estimators.attribute(self, data, name)
-            or frames.attribute(self, site, data, name)
-        )
+        if data.estimator:
+            return estimators.attribute(self, data, name)
+        return attributes.attribute(self, site, data, name)
 
     def _own_attribute(self, owner: Value, name: str) -> Value | None:
         """An attribute that the project's code defined."""
         if isinstance(owner, Data):
-            return owner.attributes and owner.attributes.get(name) or None
+            return owner.attributes.get(name) if owner.attributes else None
         if isinstance(owner, Instance):
             found = owner.of.find(name)
             return owner.attributes.get(name) or (found and definitions.bind(found, owner))
@@ -278,15 +273,15 @@ class Interpreter(State):
                 for function in callee.functions
             )
         if isinstance(callee, (Function, Class)):
-            if role := dispatch.declared_role(self.declared, "", callee.name):
+            if role := roles.declared_role(self.declared, "", callee.name):
                 call.name = callee.name
-                return dispatch.by_role(role, call) or Data()
+                return roles.by_role(role, call) or Data()
             if isinstance(callee, Class):
                 return definitions.instantiate(self, callee, call)
             return self._follow(callee, call)
-        if isinstance(callee, Instance) and not callee.of.is_network:
-            if isinstance(method := callee.of.find("__call__"), Function):
-                return self.invoke(Partial(method, [callee]), call)
+        is_plain_object = isinstance(callee, Instance) and not callee.of.is_network
+        if is_plain_object and (method := self._own_attribute(callee, "__call__")):
+            return self.invoke(method, call)
         return dispatch.call_object(callee, call)
 
     def _reflect(self, how: str, owner: Value, key: Value, value: Value = NONE) -> Value:
@@ -312,14 +307,14 @@ class Interpreter(State):
         self._calls[node] += 1
         spent = not self.has_fuel or self._calls[node] > MAX_CALLS
         if spent or node in self._stack or len(self._stack) > MAX_DEPTH:
-            return dispatch.unknown_call(call)
+            return unknown.unknown_call(call)
         outer = self.caller
         if call.site.unit.path == self._path != function.unit.path:
             self.caller = call.site
         result = definitions.call_function(self, function, call)
         self.caller = outer
         if names.is_augmenting(function.name) and isinstance(result, Data):
-            return dispatch.augmented(call, result)
+            return unknown.augmented(call, result)
         return result
 
     def is_unused(self, defined: Function | Class, path: Path) -> bool:
@@ -347,6 +342,11 @@ class Interpreter(State):
         )
         if isinstance(function.node, cst.FunctionDef):
             scores.show(self, Site(function.unit, function.node.name), [result])
+
+
+def _is_property(value: Value) -> bool:
+    function = value.function if isinstance(value, Partial) else None
+    return isinstance(function, Function) and not _PROPERTIES.isdisjoint(function.decorators)
 
 
 def _methods(of: Class) -> list[Function]:

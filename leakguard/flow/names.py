@@ -7,6 +7,11 @@ import libcst as cst
 
 TRAIN, VALIDATION, TEST = "train", "validation", "test"
 
+
+def _set(listed: str) -> frozenset[str]:
+    return frozenset(listed.split())
+
+
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 _PURPOSES = {
     **dict.fromkeys(["train", "training", "trn", "tr"], TRAIN),
@@ -16,19 +21,19 @@ _PURPOSES = {
 _JOINED = re.compile(
     r"(x|y|df)?(train|test|valid|val|(?<=[xy])(?:tr|te|va))(x|y|set|data|df|loader|dataset|ing)?"
 )
-_TABLES = frozenset(
+_TABLES = _set(
     "x y xs ys df data dataset datasets dataframe frame table features feature feats feat labels "
     "label targets target inputs loader dataloader set ds dl images imgs texts samples matrix "
-    "arr array generator gen iter raw all scaled".split()
+    "arr array generator gen iter raw all scaled"
 )
-_POSITIONS = frozenset("idx idxs index indexes indices ind inds ix ids mask rows".split())
-_COLUMNS = frozenset("col cols column columns feature features feat feats channel channels".split())
-_LABELS = frozenset("y label labels target targets class outcome".split())
-_NETWORKS = frozenset("model net network classifier clf cnn rnn lstm mlp gnn module".split())
-_SCORES = frozenset("acc accuracy loss cost error auc score scores evaluate eval metrics".split())
-_TRUTHS = frozenset("actual true truth real observed expected test".split())
-_KEYS = frozenset("id ids key name path file filename url index".split())
-_SUBJECTS = frozenset("patient subject participant speaker".split())
+_POSITIONS = _set("idx idxs index indexes indices ind inds ix ids mask rows")
+_COLUMNS = _set("col cols column columns feature features feat feats channel channels")
+_LABELS = _set("y label labels target targets class outcome")
+_NETWORKS = _set("model net network classifier clf cnn rnn lstm mlp gnn module")
+_SCORES = _set("acc accuracy loss cost error auc score scores evaluate eval metrics")
+_TRUTHS = _set("actual true truth real observed expected test")
+_KEYS = _set("id ids key name path file filename url index")
+_SUBJECTS = _set("patient subject participant speaker")
 _AUGMENTING = re.compile(r"augment|(^|_)aug($|_)|flip|jitter|add_?\w*noise|mixup|time_?warp", re.I)
 _RESAMPLING = re.compile(r"smote|adasyn|(over|under)_?sampl", re.I)
 _KINDS = [
@@ -133,10 +138,8 @@ def spelling(node: cst.CSTNode) -> str:
 def mentions_truth(node: cst.CSTNode) -> bool:
     """Whether an expression names the labels, as `y_test`, `actual` or `target` do."""
     return any(
-        is_truth(name)
-        and not purpose(name)
-        or is_label(name)
-        and (is_table(name) or "y" not in words(name))
+        (is_truth(name) and not purpose(name))
+        or (is_label(name) and (is_table(name) or "y" not in words(name)))
         for name in mentioned(node)
     )
 

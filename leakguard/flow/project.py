@@ -13,7 +13,7 @@ from leakguard.source.parsing import ParseError, parse_cell
 
 @dataclass
 class Project:
-    """`producers` lists the files that may write each data file. `consulted` grows as it is used."""
+    """`producers` lists the files that may write each data file. `consulted` grows with use."""
 
     root: Path
     producers: Mapping[str, Sequence[Path]]
@@ -44,7 +44,8 @@ def _parsed(path: Path, content: bytes) -> list[Unit]:
 
 def parse(document: Document) -> tuple[list[Unit], list[tuple[Cell, ParseError]]]:
     """The statements of the cells that can be parsed, and the errors of the others."""
-    units, errors = [], []
+    units: list[Unit] = []
+    errors = []
     for cell in document.cells:
         try:
             tree = parse_cell(cell)

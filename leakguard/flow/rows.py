@@ -147,7 +147,7 @@ class Rows(NamedTuple):
     def purposes(self, names: Mapping[Source | Step, str]) -> set[str]:
         """What each part was last called: "train", "validation", "test" or nothing."""
         return {
-            next((names[place] for place in (*reversed(steps), source) if place in names), "")
+            next((names[step] for step in reversed(steps) if step in names), names.get(source, ""))
             for source, steps in self.parts
         }
 

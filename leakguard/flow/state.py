@@ -6,11 +6,12 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
 from leakguard.flow import names
 from leakguard.flow.columns import Column, single
 from leakguard.flow.events import NO_MARKS, Choose, E, Event, Fit, Learn, Marks, Predict, Site, only
+from leakguard.flow.joining import join
 from leakguard.flow.rows import MAX_STEPS, By, Cut, Loop, Rows, Source, Step, whole
 from leakguard.flow.values import (
     Const,
@@ -19,12 +20,12 @@ from leakguard.flow.values import (
     Value,
     as_data,
     constant,
-    join,
     marked,
     new_symbol,
 )
 from leakguard.knowledge import Declared
 
+T = TypeVar("T")
 Namespace = dict[Any, Value]
 # A namespace, a key, and what it held before or after a branch.
 Write = tuple[Namespace, object, Value | None]
@@ -129,7 +130,7 @@ class State(ABC):
         return self._journal is not None
 
     def decided(self, value: Value) -> Value:
-        """A value as the enclosing tests shape it. A constant stands in for what a row's test read."""
+        """A value as the enclosing tests shape it. A constant stands for what a row's test read."""
         if isinstance(value, Const) and self.filters:
             tested = Column()
             for _, step in self.filters[-MAX_STEPS:]:
@@ -152,7 +153,7 @@ class State(ABC):
             self._journal.append((namespace, key, namespace.get(key)))
         namespace[key] = value
 
-    def attempt(self, run: Callable[[], bool]) -> tuple[bool, list[Write]]:
+    def attempt(self, run: Callable[[], T]) -> tuple[T, list[Write]]:
         """Run one branch, take back its bindings, and return them."""
         outer, journal = self._journal, list[Write]()
         self._journal = journal

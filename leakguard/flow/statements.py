@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import libcst as cst
 
 from leakguard.flow import control, definitions, expressions, imports, names
+from leakguard.flow.columns import UNKNOWN_COLUMNS
 from leakguard.flow.control import Exit
 from leakguard.flow.events import Augment, Choose, Evaluate, among, only
 from leakguard.flow.library import containers, frames, indexing, operators, scores, splitting
@@ -25,6 +26,7 @@ from leakguard.flow.values import (
     Table,
     Value,
     as_data,
+    is_table,
     marked,
     marks_of,
 )
@@ -116,10 +118,7 @@ def _set_attribute(run: Interpreter, owner: Value, target: cst.Attribute, value:
     elif not isinstance(owner, Data) or name == "index":
         return
     elif name == "columns":
-        owner.marks, owner.columns = (
-            owner.marks | owner.columns.marks,
-            frames.relabelled(owner.columns, value),
-        )
+        owner.marks, owner.columns = owner.marks | owner.columns.marks, UNKNOWN_COLUMNS
     elif owner.columns.exact:
         indexing.put(run, owner, Key(run.site(target), [Const(name)]), value)
     else:
@@ -153,19 +152,18 @@ def _augmented_assignment(run: Interpreter, node: cst.AugAssign) -> None:
         old = Data(form=Form.COUNTER if isinstance(operand, Const) else Form.PLAIN)
     new = operators.binary(run, run.site(node), op, old, operand)
     new = marked(new, only(run.conditions, Choose, Evaluate))
-    if isinstance(node.target, cst.Name) and isinstance(old, Data) and isinstance(new, Data):
-        if old.rows and old.rows.firm:
-            overwrite(old, new)
-            return
-    assign(run, node.target, new)
+    is_variable = isinstance(node.target, cst.Name)
+    if is_variable and isinstance(old, Data) and isinstance(new, Data) and is_table(old):
+        overwrite(old, new)
+    else:
+        assign(run, node.target, new)
 
 
 def _expression(run: Interpreter, node: cst.Expr) -> None:
     """A value that nothing takes is displayed, or was handed to a logger."""
     value = run.evaluate(node.value)
-    if isinstance(value, Data) and not value.estimator and value.form is not Form.PLOT:
-        scores.show(run, run.site(node.value), [value])
-    elif isinstance(value, (Items, Table)) and not isinstance(node.value, cst.Call):
+    is_figure = isinstance(value, Data) and not value.estimator and value.form is not Form.PLOT
+    if is_figure or (isinstance(value, (Items, Table)) and not isinstance(node.value, cst.Call)):
         scores.show(run, run.site(node.value), [value])
 
 

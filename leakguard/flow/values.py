@@ -1,4 +1,4 @@
-"""The abstract values, and how those of two branches are joined."""
+"""The abstract values."""
 
 from __future__ import annotations
 
@@ -11,12 +11,11 @@ from pathlib import Path
 import libcst as cst
 
 from leakguard.flow.columns import UNKNOWN_COLUMNS, Columns
-from leakguard.flow.events import NO_MARKS, Augment, Evaluate, Fit, Marks, Unit, only
-from leakguard.flow.rows import By, Loop, Rows, Step, either
+from leakguard.flow.events import NO_MARKS, Evaluate, Fit, Marks, Unit, only
+from leakguard.flow.rows import By, Loop, Rows, Step
 
 MAX_ITEMS = 200
 MAX_NESTING = 4
-MAX_ALTERNATIVES = 6
 _NETWORK_BASES = frozenset(["Module", "Model", "LightningModule", "Sequential"])
 
 new_symbol = count(1).__next__
@@ -305,6 +304,11 @@ def marked(value: Value, marks: Marks) -> Value:
     return value
 
 
+def is_table(data: Data) -> bool:
+    """Whether a value is sure to hold rows."""
+    return data.rows is not None and data.rows.firm
+
+
 def rank(data: Data) -> int:
     """How sure it is that a value's rows are those of a table that the code works on."""
     if data.rows is None or data.form is Form.COUNTER:
@@ -334,86 +338,3 @@ def as_data(value: Value | None, depth: int = 0) -> Data:
         aligned = [member for member in members if member.rows and member.rows == lead.rows]
         return Data(lead.rows, marks=all_marks([value.base, *aligned]))
     return Data(symbol=symbol_of(value), text=text_of(value))
-
-
-def join(first: Value, second: Value, depth: int = 0) -> Value:
-    """A value that stands for either."""
-    if first is second:
-        return first
-    if isinstance(first, Const) and isinstance(second, Const):
-        return first if first.value == second.value else Data()
-    if isinstance(first, Const) or isinstance(second, Const):
-        other = second if isinstance(first, Const) else first
-        return other.copy() if isinstance(other, Data) else other
-    if depth < MAX_NESTING and isinstance(first, Items) and isinstance(second, Items):
-        return _join_items(first, second, depth + 1)
-    if depth < MAX_NESTING and isinstance(first, Table) and isinstance(second, Table):
-        entries = dict(first.entries)
-        for key, entry in second.entries.items():
-            entries[key] = join(entries.get(key, entry), entry, depth + 1)
-        keys = first.other_keys or second.other_keys
-        return Table(entries, first.rest or second.rest, keys, first.marks | second.marks)
-    if isinstance(first, Data) and isinstance(second, Data):
-        return _join_data(first, second)
-    if isinstance(first, (Function, OneOf)) and isinstance(second, Function):
-        earlier = first.functions if isinstance(first, OneOf) else (first,)
-        return OneOf(tuple(dict.fromkeys([*earlier, second]))[:MAX_ALTERNATIVES])
-    if isinstance(first, Data) and not isinstance(second, Data):
-        first, second = second, first
-    if isinstance(second, Data) and second.rows and second.rows.firm:
-        return _join_data(as_data(first), second)
-    return marked(first, marks_of(second) - marks_of(first))
-
-
-def join_all(values: Iterable[Value], depth: int = 0) -> Value:
-    result: Value | None = None
-    for value in values:
-        result = value if result is None else join(result, value, depth)
-    return result or Data()
-
-
-def _join_items(first: Items, second: Items, depth: int) -> Items:
-    marks = first.marks | second.marks
-    if len(first.items) == len(second.items) and first.rest is second.rest is None:
-        return Items(
-            [join(a, b, depth) for a, b in zip(first.items, second.items, strict=True)], None, marks
-        )
-    if not first.members() or not second.members():
-        return replace(first if first.members() else second, marks=marks)
-    collected = first.collected or second.collected
-    if first.collected and second.collected:
-        collected = _join_data(first.collected, second.collected)
-    members = (first.members() + second.members())[:MAX_ITEMS]
-    return Items([], join_all(members, depth), marks, collected)
-
-
-def _join_data(first: Data, second: Data) -> Data:
-    # Augmentation that only one branch applies is usually switched off for the scored rows.
-    marks = (first.marks | second.marks) - only(first.marks ^ second.marks, Augment)
-    if not (first.rows and second.rows or first.columns.exact and second.columns.exact):
-        columns = (first if first.rows else second).columns
-    else:
-        columns = first.columns.either(second.columns)
-    return Data(
-        either(first.rows, second.rows),
-        columns,
-        marks,
-        first.form if first.form is second.form else Form.PLAIN,
-        label=first.label or second.label,
-        estimator=_join_estimators(first.estimator, second.estimator),
-        attributes=first.attributes or second.attributes,
-    )
-
-
-def _join_estimators(first: Estimator | None, second: Estimator | None) -> Estimator | None:
-    if first is None or second is None or first is second:
-        return first or second
-    if first.role in ("row-wise", "encoder") or (second.fits and not first.fits):
-        first, second = second, first
-    return replace(
-        first,
-        loops=max(first.loops, second.loops, key=len),
-        settings=first.settings | second.settings,
-        learnt=first.learnt | second.learnt,
-        scores=first.scores | second.scores,
-    )

@@ -107,7 +107,8 @@ def _spans(sites: Iterable[Site]) -> dict[Site, Span]:
     nodes: dict[Unit, list[cst.CSTNode]] = defaultdict(list)
     for unit, node in sites:
         nodes[unit].append(node)
-    locators = {unit.tree: Locator(unit.path, unit.cell, unit.tree) for unit in nodes}
+    cells = {unit.tree: unit for unit in nodes}
+    locators = {tree: Locator(unit.path, unit.cell, tree) for tree, unit in cells.items()}
     return {
         Site(unit, node): span
         for unit, wanted in nodes.items()

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from functools import cached_property
+from functools import partial
 from itertools import accumulate
 from pathlib import Path
 
@@ -43,8 +43,12 @@ class Locator:
 
     def __init__(self, path: Path, cell: Cell, tree: cst.Module) -> None:
         self._path, self._cell, self._tree = path, cell, tree
+        self._numbers: dict[cst.CSTNode, int] = {node: n for n, node in enumerate(tree.body)}
+        self._rows = {0: len(tree.header)}
 
-    def spans(self, statement: cst.CSTNode, nodes: Iterable[cst.CSTNode]) -> dict[cst.CSTNode, Span]:
+    def spans(
+        self, statement: cst.CSTNode, nodes: Iterable[cst.CSTNode]
+    ) -> dict[cst.CSTNode, Span]:
         """The span of each expression in a top-level statement."""
         path, cell = self._path, self._cell
         if row := cell.folded_row:
@@ -52,21 +56,26 @@ class Locator:
             return dict.fromkeys(nodes, Span(path, None, row, 1, row, width))
         recorder = _Recorder(self._tree, nodes)
         statement._codegen(recorder)
-        above = self._rows_above(statement, "".join(recorder.tokens).rstrip("\n"))
+        above = self._rows_above(statement, "".join(recorder.tokens))
+        at = partial(recorder.position, rows_above=above)
         return {
-            node: Span(path, cell.number, *recorder.position(start, above), *recorder.position(end, above))
+            node: Span(path, cell.number, *at(start), *at(end))
             for node, (start, end) in recorder.extents.items()
         }
 
     def _rows_above(self, statement: cst.CSTNode, text: str) -> int:
-        code = self._cell.code
-        if code.count(text) == 1:
-            return code.count("\n", 0, code.index(text))
-        return self._all_rows_above[statement]
+        """Count on from the nearest statement whose text occurs just once in the cell."""
+        body, number, heights = self._tree.body, self._numbers[statement], []
+        while (row := self._row_of(number, text)) is None:
+            number -= 1
+            text = self._tree.code_for_node(body[number])
+            heights.append(text.count("\n"))
+        self._rows.update(enumerate(accumulate(reversed(heights), initial=row), number))
+        return row + sum(heights)
 
-    @cached_property
-    def _all_rows_above(self) -> dict[cst.CSTNode, int]:
-        """For statements that are repeated, or were respelt from Python 2."""
-        tree = self._tree
-        heights = (tree.code_for_node(statement).count("\n") for statement in tree.body)
-        return dict(zip(tree.body, accumulate(heights, initial=len(tree.header)), strict=False))
+    def _row_of(self, number: int, text: str) -> int | None:
+        code, text = self._cell.code, text.rstrip("\n")
+        if number not in self._rows and (start := code.find(text)) >= 0:
+            is_unique = code.find(text, start + 1) < 0
+            return code.count("\n", 0, start) if is_unique else None
+        return self._rows.get(number)

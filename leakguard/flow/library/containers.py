@@ -1,7 +1,7 @@
-"""Lists, dicts, iteration and Python's built-in functions."""
+"""Lists, dicts and iteration."""
 
-from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 from leakguard.flow import names
 from leakguard.flow.events import (
@@ -11,12 +11,11 @@ from leakguard.flow.events import (
     Marks,
     Predict,
     Site,
-    among,
     only,
     without,
 )
-from leakguard.flow.library import files, frames, indexing, scores, splitting, statistics
-from leakguard.flow.library.derive import column_names, derive
+from leakguard.flow.joining import join_all
+from leakguard.flow.library import indexing, scores, splitting
 from leakguard.flow.library.indexing import Key
 from leakguard.flow.library.operators import join_rest
 from leakguard.flow.library.stacking import append
@@ -24,23 +23,17 @@ from leakguard.flow.rows import By
 from leakguard.flow.state import Call, State
 from leakguard.flow.values import (
     NONE,
-    Class,
     Const,
     Data,
     Form,
-    Instance,
     Items,
     Slice,
     Table,
     Value,
-    all_marks,
     as_data,
     constant,
-    join_all,
     marked,
     marks_of,
-    symbol_of,
-    text_of,
 )
 
 _REMOVING_IN_PLACE = ("remove", "discard", "difference_update")
@@ -76,11 +69,7 @@ def element(state: State, site: Site, value: Value) -> Value:
             loop.slides = data.text != "strided"
         return Data(form=Form.COUNTER)
     if data.rows is None:
-        return (
-            Data(None if data.marks else state.unknown().rows, marks=marks_of(data))
-            if data.marks
-            else _fresh_item(state, site)
-        )
+        return Data(marks=marks_of(data)) if data.marks else _fresh_item(state, site)
     if data.form is Form.GROUPED:
         return Items([Data(), data.with_rows(data.rows.then(state.item_step(site, By.FILE)))])
     if loop:
@@ -116,9 +105,9 @@ def get_item(state: State, value: Value, key: Key) -> Value:
     index = key.parts[0]
     if isinstance(value, Table):
         return _entry(value, index)
-    if isinstance(value, Items) and len(key.parts) == 1 and not key.accessor:
-        if (found := _list_item(state, value, key)) is not None:
-            return found
+    is_plain = len(key.parts) == 1 and not key.accessor
+    if isinstance(value, Items) and is_plain and (found := _list_item(state, value, key)):
+        return found
     return indexing.get(state, as_data(value), key)
 
 
@@ -137,24 +126,11 @@ def _list_item(state: State, items: Items, key: Key) -> Value | None:
     if items.form is Form.RANKED and position in (0, -1):
         chosen = scores.best_of(state, key.site, "sorting", items.marks | marks_of(items))
         return marked(join_all(items.members()), chosen)
-    if type(position) is int and -len(items.items) <= position < len(items.items):
-        if position >= 0 or items.rest is None:
-            return marked(items.items[position], items.marks)
+    lowest = 0 if items.rest else -len(items.items)
+    if type(position) is int and lowest <= position < len(items.items):
+        return marked(items.items[position], items.marks)
     if isinstance(index, Slice):
-        if items.collected:
-            return None
-        ends = [
-            None if end is None else constant(end)
-            for end in (index.start, index.stop, index.stride)
-        ]
-        if (
-            items.rest is None
-            and items.form is not Form.OTHER_COLUMN
-            and all(e is None or type(e) is int for e in ends)
-            and ends[2] != 0
-        ):
-            return replace(items, items=items.items[slice(*ends)])
-        return Items([], join_rest(Data(), *items.members()), items.marks, form=items.form)
+        return None if items.collected else _list_slice(items, index)
     picks_many = isinstance(index, Data) and (
         index.selects or index.form in (Form.POSITIONS, Form.SUMMARY)
     )
@@ -167,6 +143,14 @@ def _list_item(state: State, items: Items, key: Key) -> Value | None:
         Data() if isinstance(found, Const) else found,
         items.marks | only(marks_of(index), Choose, Learn, Predict),
     )
+
+
+def _list_slice(items: Items, index: Slice) -> Items:
+    ends: list[Any] = [constant(end or NONE) for end in (index.start, index.stop, index.stride)]
+    is_known = all(end is None or type(end) is int for end in ends) and ends[2] != 0
+    if is_known and items.rest is None and items.form is not Form.OTHER_COLUMN:
+        return replace(items, items=items.items[slice(*ends)])
+    return Items([], join_rest(Data(), *items.members()), items.marks, form=items.form)
 
 
 def set_item(state: State, target: Value, key: Key, value: Value) -> None:
@@ -197,7 +181,7 @@ def list_method(call: Call, items: Items) -> Value | None:
     elif call.name in (*_REMOVING_IN_PLACE, "drop", "difference"):
         return _remove(call, items)
     elif call.name == "sort":
-        items.marks |= _sort_keys(call, items)
+        items.marks |= sort_keys(call, items)
         items.form = Form.RANKED
     elif call.name == "index":
         return Data(marks=without(marks_of(given), Evaluate))
@@ -287,57 +271,7 @@ def update(table: Table, other: Value | None, named: dict[str, Value]) -> None:
     table.entries |= named.items()
 
 
-def _dict(call: Call) -> Value:
-    table, given = Table({}), call.arg(0)
-    if isinstance(given, Zipped) and len(given.parts) == 2:
-        return Table({}, Data(marks=all_marks(given.parts)))
-    if isinstance(given, Items) and all(
-        isinstance(p, Items) and len(p.items) == 2 for p in given.members()
-    ):
-        for pair in given.members():
-            assert isinstance(pair, Items)
-            set_item(call.state, table, Key(call.site, pair.items[:1]), pair.items[1])
-        table.rest = join_rest(table.rest, Data()) if given.rest else table.rest
-        given = None
-    update(table, given, call.kwargs)
-    return table
-
-
-def _named_tuple(call: Call) -> Value:
-    given = call.arg(1, "field_names")
-    fields = text_of(given).replace(",", " ").split() or column_names(given)[0]
-    return Class(text_of(call.arg(0)), {}, fields, [], [])
-
-
-def _namespace(call: Call) -> Value:
-    return Instance(Class(call.name, {}, [], [], []), dict(call.kwargs), Data())
-
-
-def _default_dict(call: Call) -> Value:
-    return Table({}, Items([], depth=len(call.state.loops)))
-
-
-def _list(call: Call) -> Value:
-    given = call.arg(0)
-    if given is None:
-        return Items([], depth=len(call.state.loops))
-    if (items := as_items(given)) is not None:
-        return replace(items, items=list(items.items), depth=len(call.state.loops))
-    if (
-        isinstance(given, Data)
-        and given.columns.exact
-        and given.columns.only is None
-        and call.name == "list"
-    ):
-        return frames.attribute(call.state, call.site, given, "columns")
-    if isinstance(given, Data) and given.form is Form.COUNTER:
-        return Data(
-            given.about and given.about.rows or call.state.unknown().rows, form=Form.POSITIONS
-        )
-    return given.copy() if isinstance(given, Data) else given
-
-
-def _sort_keys(call: Call, items: Value) -> Marks:
+def sort_keys(call: Call, items: Value) -> Marks:
     """The marks of what `key=` gives for the members."""
     function = call.arg(None, "key")
     if function is None:
@@ -349,160 +283,3 @@ def _sort_keys(call: Call, items: Value) -> Marks:
         return only(
             marks_of(call.state.invoke(function, call.onward("key", member))), Evaluate, Learn
         )
-
-
-def _sorted(call: Call) -> Value:
-    given = call.arg(0) or Data()
-    if isinstance(given, Zipped):
-        return Data(marks=all_marks(given.parts), form=Form.RANKED)
-    items = as_items(given)
-    if items is None:
-        return scores.ranking(call)
-    marks = items.marks | _sort_keys(call, given)
-    return replace(items, marks=marks, form=Form.RANKED if among(marks, Evaluate) else items.form)
-
-
-def _extreme(call: Call) -> Value:
-    given = call.args[0] if len(call.args) == 1 else Items(call.args)
-    is_column = isinstance(given, Items) and given.collected and not only(marks_of(given), Evaluate)
-    if (is_column or isinstance(given, Data)) and "key" not in call.kwargs:
-        return statistics.statistic(call)
-    if isinstance(given, Zipped):
-        given = Data(marks=all_marks(given.parts))
-    keys = _sort_keys(call, given)
-    members = (as_items(given) or Items([given])).members()
-    if chosen := scores.extreme(call, keys):
-        return marked(join_all(members), chosen)
-    return derive(members)
-
-
-def _zip(call: Call) -> Value:
-    parts = call.args if call.name == "zip" else [Data(form=Form.COUNTER), *call.args[:1]]
-    lists = [
-        items for part in parts if (items := as_items(part)) and items.items and not items.rest
-    ]
-    if call.name == "enumerate" and lists:
-        return Items(
-            [Items([Const(n), item]) for n, item in enumerate(lists[0].items)], None, lists[0].marks
-        )
-    if lists and len(lists) == len(parts):
-        rounds = zip(*[items.items for items in lists], strict=False)
-        return Items([Items(list(members)) for members in rounds])
-    return Zipped(parts)
-
-
-def unzip(rows: Value) -> Value:
-    """`zip(*rows)`, which gives the columns."""
-    if isinstance(rows, Zipped):
-        return Items(rows.parts)
-    if isinstance(rows, Items) and isinstance(row := join_all(rows.members()), Items):
-        pooled = rows.collected and rows.collected.rows
-        return Items(
-            [
-                as_data(cell).with_rows(pooled)
-                if pooled
-                else Items([], cell, rows.marks, form=rows.form)
-                for cell in row.items
-            ]
-        )
-    return Items([], as_data(rows))
-
-
-def _range(call: Call) -> Value:
-    length = call.data(min(len(call.args), 2) - 1) if call.args else Data()
-    about = length.about if length.form is Form.LENGTH else None
-    return Data(form=Form.COUNTER, about=about, text="strided" if len(call.args) > 2 else "")
-
-
-def _next(call: Call) -> Value:
-    with call.state.looping():
-        return element(call.state, call.site, call.arg(0) or Data())
-
-
-def _map(call: Call) -> Value:
-    function, given = call.arg(0) or Data(), call.args[-1]
-    if (
-        len(call.args) == 2
-        and call.name == "map"
-        and isinstance(given, Items)
-        and 1 < len(given.members()) <= 4
-        and not given.rest
-    ):
-        return Items(
-            [call.state.invoke(function, call.onward("map", item)) for item in given.items]
-        )
-    result = Items([], depth=len(call.state.loops))
-    with call.state.looping():
-        members = [element(call.state, call.site, arg) for arg in call.args[1:]]
-        if call.name == "starmap" and isinstance(members[0], Items):
-            members = members[0].items
-        made = call.state.invoke(function, call.onward("map", *members))
-        append(call.state, call.site, result, made)
-    return result
-
-
-def run_in_pool(call: Call) -> Value:
-    """A function that a pool of workers, or a thread, is given to call."""
-    function, given = call.args[:2]
-    if call.name in ("submit", "apply_async"):
-        args = given.items if call.name != "submit" and isinstance(given, Items) else call.args[1:]
-        return call.state.invoke(function, call.onward(call.name, *args))
-    return _map(call)
-
-
-def _same(call: Call) -> Value:
-    return call.arg(0, "iterable") or Data()
-
-
-def _number(call: Call) -> Value:
-    given = call.arg(0) or Data()
-    if isinstance(given, Data):
-        return given
-    return Data(marks=marks_of(given), symbol=symbol_of(given))
-
-
-def _length(call: Call) -> Value:
-    given = call.arg(0)
-    if isinstance(given, Items) and not given.collected:
-        return Data(symbol=hash(("length", symbol_of(given))))
-    return frames.length(as_data(given))
-
-
-def _sum(call: Call) -> Value:
-    return Data(marks=all_marks(call.args))
-
-
-def _print(call: Call) -> Value:
-    scores.show(call.state, call.site, call.operands)
-    return NONE
-
-
-def _unknown(call: Call) -> Value:
-    return Data()
-
-
-BUILTINS: dict[str, Callable[[Call], Value]] = {
-    name: function
-    for function, spellings in [
-        (_dict, "dict OrderedDict"),
-        (_default_dict, "defaultdict"),
-        (_named_tuple, "namedtuple"),
-        (_namespace, "SimpleNamespace"),
-        (statistics.statistic, "Counter"),
-        (_list, "list tuple set frozenset"),
-        (_sorted, "sorted"),
-        (_extreme, "max min"),
-        (_zip, "zip enumerate"),
-        (_range, "range xrange trange"),
-        (_next, "next"),
-        (_map, "map"),
-        (_same, "iter reversed tqdm tqdm_notebook"),
-        (_number, "int float round abs str"),
-        (_length, "len"),
-        (_sum, "sum"),
-        (_print, "print display pprint"),
-        (files.join_path, "open Path"),
-        (_unknown, "isinstance hasattr type callable input id"),
-    ]
-    for name in spellings.split()
-}

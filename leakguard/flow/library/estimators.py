@@ -15,7 +15,7 @@ from leakguard.flow.events import (
     among,
     only,
 )
-from leakguard.flow.library import splitting, training
+from leakguard.flow.library import splitting, stopping, training, validation
 from leakguard.flow.library.derive import derive
 from leakguard.flow.library.indexing import named_step
 from leakguard.flow.library.training import estimator_of, settings_of
@@ -135,20 +135,20 @@ def _fit(call: Call) -> Value:
     value, features, label = call.args[0], _features(call), _label(call)
     if not call.args[1:] and features.rows is None:
         return value
-    if len(call.args) == 5:  # LazyPredict, and some models written from scratch
-        if scored := training.fit_and_score(call, list(map(as_data, call.args[1:]))):
-            return scored
+    tables = list(map(as_data, call.args[1:])) if len(call.args) == 5 else None
+    if tables and (scored := training.fit_and_score(call, tables)):
+        return scored  # LazyPredict, and some models written from scratch, take both sides.
     unlabelled = call.arg(2, "y", "Y") is None and not call.kwargs
     model = estimator_of(call.state, value, "transformer" if unlabelled else "model")
     if _transforms(model):
         _learn(call, model, features)
     elif model.role == "search":
-        training.search(call, value, features, label)
+        validation.search(call, value, features, label)
         inner = as_data(model.options.get("estimator")).estimator
         if inner and "eval_set" in call.kwargs:
-            training.watch(call, value, features, inner.options | call.kwargs)
+            stopping.watch(call, value, features, inner.options | call.kwargs)
     elif model.role == "composite" and (searches := list(filter(_is_search, model.steps))):
-        training.search(call, searches[0], features, label)
+        validation.search(call, searches[0], features, label)
         training.fit(call, model, features, label)
         model.learnt |= only(marks_of(searches[0]), Choose)
     elif model.role not in ("generator", "unsupervised", "sampler"):
@@ -157,7 +157,7 @@ def _fit(call: Call) -> Value:
         training.fit(
             call, model, features, label, goes_on=call.name in ("partial_fit", "train_on_batch")
         )
-        scores = training.watch(call, value, features, model.options | call.kwargs)
+        scores = stopping.watch(call, value, features, model.options | call.kwargs)
         if model.role == "network":
             return _history(scores)
     return value
@@ -296,7 +296,7 @@ def _support(call: Call) -> Value:
 
 def _optimise(call: Call) -> Value:
     study = estimator_of(call.state, call.args[0], "optimiser")
-    marks = training.optimise(call, call.arg(1, "func") or study.options.get("f"))
+    marks = validation.optimise(call, call.arg(1, "func") or study.options.get("f"))
     study.scores, study.learnt = only(marks, Evaluate), only(marks, Choose)
     return Data(marks=marks if call.targets else NO_MARKS)
 
@@ -322,7 +322,7 @@ def clone(call: Call, data: Data) -> Data:
     return copy
 
 
-def attribute(state: State, data: Data, name: str) -> Value | None:
+def attribute(state: State, data: Data, name: str) -> Value:
     """What a fitted estimator's attribute holds."""
     model = data.estimator
     assert model
@@ -335,7 +335,7 @@ def attribute(state: State, data: Data, name: str) -> Value | None:
     if name in ("best_score_", "best_score", "best_value", "best_trial", "max"):
         return Data(marks=model.scores | chosen)
     if name in ("alpha_", "C_", "l1_ratio_") and model.name.endswith("CV") and model.fits:
-        return Data(marks=training.tuned_itself(state, data, model.fits[-1]))
+        return Data(marks=validation.tuned_itself(state, data, model.fits[-1]))
     if name in ("cv_results_", "grid_scores_", "evals_result_", "trials"):
         return Data(marks=model.scores)
     if name in ("named_steps", "steps", "booster_", "estimator_", "module"):

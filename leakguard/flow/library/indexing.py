@@ -29,7 +29,7 @@ MAX_PLACES = 64
 
 @dataclass(slots=True)
 class Key:
-    """A subscript. `accessor` is "loc", "iloc" or empty, and `name` is how its first part is spelt."""
+    """A subscript. `accessor` is "loc", "iloc" or empty. `name` is how its first part is spelt."""
 
     site: Site
     parts: list[Value]
@@ -65,7 +65,7 @@ def _by_position(data: Data, key: Value, site: Site) -> Columns | None:
         if type(start) is not int or start < 0 or not (stop is None or type(stop) is int):
             return None
         places = [start, start + 1, -1] if stop is None else list(range(start, stop)[:MAX_PLACES])
-        if len(places) < 2 or (start, stop) == (0, None) and data.columns.exact:
+        if len(places) < 2 or ((start, stop) == (0, None) and data.columns.exact):
             return None
     elif type(place := constant(key)) is int:
         places = [place]
@@ -160,11 +160,11 @@ def sliced(state: State, data: Data, index: Slice, site: Site) -> Rows:
         return data.rows
     if (own := _unstacked(data.rows, start, index.stop)) is not None:
         return own
-    if start is not None and len(data.rows.sources()) > 1:
+    rows = data.rows
+    if start is not None and len(rows.sources()) > 1:
         # The tail of several stacked tables is not sure to hold any of the first.
-        first = data.rows.parts[0].source.root()
-        others = tuple(part for part in data.rows.parts if part.source.root() is not first)
-        data = data.with_rows(Rows(others, data.rows.exact))
+        first = rows.parts[0].source.root()
+        rows = Rows(tuple(p for p in rows.parts if p.source.root() is not first), rows.exact)
     cut = Cut(By.SLICE, site, start=_bound(start), stop=_bound(index.stop))
     moving = [isinstance(end, Data) and end.form is Form.COUNTER for end in (start, index.stop)]
     if all(moving) and state.loops:
@@ -172,9 +172,9 @@ def sliced(state: State, data: Data, index: Slice, site: Site) -> Rows:
         cut.name = "window" if cut.loop.slides else "batch"
     cut.to_length = start is None and as_data(index.stop).form is Form.LENGTH
     if cut.start and cut.stop:
-        return data.rows.then(Step(hash((cut.start, cut.stop)), TRAINING, cut))
+        return rows.then(Step(hash((cut.start, cut.stop)), TRAINING, cut))
     # A head and a tail that meet are the two sides of one cut.
-    return data.rows.then(Step(hash(cut.start or cut.stop), int(cut.stop is None), cut))
+    return rows.then(Step(hash(cut.start or cut.stop), int(cut.stop is None), cut))
 
 
 def _bound(value: Value | None) -> Bound | None:
@@ -317,7 +317,7 @@ def put(state: State, data: Data, key: Key, value: Value) -> None:
 
 def _adopt_rows(data: Data, source: Data, on_rows: bool) -> None:
     """An empty array or frame takes the rows of what fills it."""
-    if source.rows is None or among(marks_of(source), Predict) and on_rows:
+    if source.rows is None or (among(marks_of(source), Predict) and on_rows):
         return
     data.rows = source.rows.without(s for s in source.rows.steps() if s.is_single)
 

@@ -6,6 +6,7 @@ from contextlib import suppress
 from typing import Any
 
 from leakguard.flow.events import Augment, Learn, Site, only
+from leakguard.flow.joining import join
 from leakguard.flow.library.derive import column_names, derive, names_in
 from leakguard.flow.library.scores import compares_with_truth, measures_error, score
 from leakguard.flow.library.stacking import copied, stack
@@ -23,7 +24,7 @@ from leakguard.flow.values import (
     Value,
     as_data,
     constant,
-    join,
+    is_table,
     marks_of,
     symbol_of,
     text_of,
@@ -104,14 +105,9 @@ def _fold(op: str, left: Const, right: Const) -> Value:
 
 def _on_lists(site: Site, op: str, left: Items, right: Value) -> Value | None:
     if op == "Multiply":
-        members = [as_data(item) for item in left.members()]
-        if (
-            len(members) == 1
-            and members[0].rows
-            and members[0].rows.firm
-            and members[0].rows.is_divided
-        ):
-            return Items([members[0].with_rows(copied(members[0].rows, site, "repetition"))])
+        part = as_data(left.members()[0]) if len(left.members()) == 1 else Data()
+        if part.rows and part.rows.firm and part.rows.is_divided:
+            return Items([part.with_rows(copied(part.rows, site, "repetition"))])
         return Items([], join_rest(None, *left.members()), left.marks)
     if not isinstance(right, Items):
         return (
@@ -214,9 +210,8 @@ def _holds(container: Value, item: object) -> bool | None:
 
 def _is_something(value: Value) -> bool:
     if isinstance(value, Data):
-        return bool(
-            value.estimator or (value.rows and value.rows.firm) or only(marks_of(value), Learn)
-        )
+        is_learnt = value.form is Form.SUMMARY or only(marks_of(value), Learn)
+        return bool(value.estimator or is_table(value) or is_learnt)
     return not isinstance(value, (Const, External))
 
 

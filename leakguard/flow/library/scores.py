@@ -119,9 +119,8 @@ def _may_be_label(truth: Data, prediction: Predict) -> bool:
     assert truth.rows
     if truth.form is not Form.PLAIN or truth.estimator:
         return False
-    if not (
-        truth.rows.firm or truth.rows.is_divided or truth.rows.sources() & prediction.rows.sources()
-    ):
+    is_table = truth.rows.firm or truth.rows.is_divided or truth.rows.parts[0].source.transpose_of
+    if not (is_table or truth.rows.sources() & prediction.rows.sources()):
         return False
     origins = truth.columns.blend().origins
     labels = [fit.label.blend().origins for fit in prediction.fits]

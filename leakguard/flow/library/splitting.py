@@ -1,6 +1,7 @@
 """Calls that divide, draw or resample rows."""
 
 from dataclasses import replace
+from itertools import pairwise
 
 from leakguard.flow import names
 from leakguard.flow.events import Learn, Site, only
@@ -72,8 +73,7 @@ def fold_step(call: Call, splitter: Value | None, rows: Rows, groups: Value | No
     known = (
         splitter is None
         or isinstance(splitter, Const)
-        or role == "splitter"
-        and name.endswith(("KFold", "ShuffleSplit", "LeaveOneOut"))
+        or (role == "splitter" and name.endswith(("KFold", "ShuffleSplit", "LeaveOneOut")))
     )
     cut.ignores_groups = groups is not None and known
     return Step(_key(symbol_of(splitter), rows), TRAINING, cut)
@@ -123,7 +123,7 @@ def cut_at(call: Call) -> Value:
         step = Step(new_symbol(), HELD_OUT, Cut(By.FOLD, call.site, CHUNKS))
         return Items([], data.with_rows(data.rows.then(step)))
     ends = [None, *points.items, None]
-    pieces = (Slice(start, stop) for start, stop in zip(ends, ends[1:], strict=False))
+    pieces = (Slice(start, stop) for start, stop in pairwise(ends))
     return Items([data.with_rows(sliced(call.state, data, piece, call.site)) for piece in pieces])
 
 
@@ -163,16 +163,15 @@ def draw(call: Call) -> Value:
     """`df.sample`, `resample` and `np.random.choice`."""
     if call.name in ("randint", "integers"):
         return _random_positions(call)
-    replaces = call.name != "sample"
+
     if (
         call.name in ("choice", "sample")
         and not call.is_method
         and call.arg(1, "size", "k") is None
     ):
         return derive(call.args[:1])
-    replaces = call.option(
-        2 if call.name == "choice" else None, "replace", "with_replacement", default=replaces
-    )
+    position = 2 if call.name == "choice" else None
+    replaces = call.option(position, "replace", "with_replacement", default=call.name != "sample")
     tables = [as_data(arg) for arg in (call.args if call.name == "resample" else call.args[:1])]
     key = new_symbol()
     drawn: list[Value] = [_drawn(call, table, key, replaces is True) for table in tables]

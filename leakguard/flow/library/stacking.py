@@ -5,6 +5,7 @@ from functools import reduce
 
 from leakguard.flow.columns import Columns
 from leakguard.flow.events import Augment, Choose, Learn, Predict, Site, Window, among, only
+from leakguard.flow.joining import join
 from leakguard.flow.library.derive import derive
 from leakguard.flow.rows import HELD_OUT, By, Cut, Rows, Step, contains, union
 from leakguard.flow.state import Call, State
@@ -17,7 +18,6 @@ from leakguard.flow.values import (
     Value,
     all_marks,
     as_data,
-    join,
     marks_of,
     new_symbol,
     rank,
@@ -119,12 +119,10 @@ def stack_rows(call: Call) -> Value:
     position = 2 if call.name == "append" else None if call.is_method else 1
     axis = call.option(position, "axis", "dim", default=0)
     aligned = len({table.rows for table in tables if table.rows}) <= 1
-    sideways = call.name == "hstack" and aligned or call.option(None, "how") == "horizontal"
-    if axis not in (0, "index", "rows") or sideways:
+    are_whole = not any(t.form is Form.POSITIONS or (t.rows and t.rows.is_divided) for t in tables)
+    sideways = call.name == "hstack" and (aligned or are_whole)
+    if sideways or axis not in (0, "index", "rows") or call.option(None, "how") == "horizontal":
         return beside(call.state, tables)
-    if call.name == "hstack" and not any(table.form is Form.POSITIONS for table in tables):
-        if all(not t.rows or not t.rows.is_divided for t in tables):
-            return beside(call.state, tables)
     return stack(call.site, tables)
 
 

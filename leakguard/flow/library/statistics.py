@@ -71,7 +71,9 @@ def statistic(call: Call) -> Value:
         data.form is not Form.GROUPED and not along_rows(call)
     ):
         return derive(first.members()) if isinstance(first, Items) else _within_rows(data)
-    if data.form in (Form.MISSINGNESS, Form.POSITIONS) or data.selects and data.form is Form.PLAIN:
+    if data.form in (Form.MISSINGNESS, Form.POSITIONS) or (
+        data.selects and data.form is Form.PLAIN
+    ):
         return Data()
     if data.form is Form.EXPRESSION:
         return Data(

@@ -1,6 +1,6 @@
 """The `Trainer` classes of Hugging Face and Lightning, which run the loop for the user."""
 
-from leakguard.flow.library import training
+from leakguard.flow.library import stopping, training
 from leakguard.flow.state import Call
 from leakguard.flow.values import Const, Data, Estimator, Instance, Value, as_data
 
@@ -44,7 +44,7 @@ def _train(call: Call, trainer: Estimator) -> Value:
         keeps_best = settings.options.get("load_best_model_at_end") if settings else None
         watching = call.onward("fit")
         watching.kwargs = {"validation_data": watched}
-        training.watch(
+        stopping.watch(
             watching, network, features, options | {"use_best_model": keeps_best or Const(False)}
         )
     return Data()

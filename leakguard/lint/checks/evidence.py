@@ -124,7 +124,7 @@ class Evidence:
 
     @cached_property
     def _trials(self) -> dict[Rows, list[tuple[int, Predict]]]:
-        """When each set of held-out rows is scored, or predicted for scoring that is out of sight."""
+        """When each set of held-out rows is scored, or predicted for scoring out of sight."""
         trials = defaultdict(list)
         for prediction in self.trace.of(Predict):
             last = prediction.rows.parts[0].steps[-1:]

@@ -1,0 +1,153 @@
+"""Calls that no table knows, and plots."""
+
+import sys
+
+from leakguard import knowledge
+from leakguard.flow import names
+from leakguard.flow.events import (
+    Augment,
+    Evaluate,
+    Learn,
+    Predict,
+    among,
+    only,
+)
+from leakguard.flow.library import (
+    indexing,
+    scores,
+    training,
+)
+from leakguard.flow.library.derive import derive
+from leakguard.flow.state import Call
+from leakguard.flow.values import (
+    Const,
+    Data,
+    Form,
+    Items,
+    Value,
+    all_marks,
+    as_data,
+    rank,
+    symbol_of,
+    text_of,
+)
+
+# Where each function takes its text.
+_CAPTIONS = {"title": 0, "set_title": 0, "suptitle": 0, "text": 2, "annotate": 0}
+_ARRAY_PACKAGES = ("numpy", "pandas", "torch", "scipy", "tensorflow", "keras", "polars", "math")
+# Keywords that give a result its shape, and none of its values.
+_SIZES = (
+    "maxlen", "max_length", "max_len", "num_classes", "shape", "size", "batch_size", "columns",
+    "index",
+)  # fmt: skip
+_NEVER_SCORING = frozenset(
+    [*sys.stdlib_module_names, *knowledge.packages(), "shap", "eli5", "lime"]
+)
+_ACCUMULATING = ("update", "update_state", "add_batch")
+
+
+def unknown_call(call: Call) -> Value:
+    """A call that no table knows is taken to work row by row."""
+    state = call.state
+    operands = [*call.args, *(v for k, v in call.kwargs.items() if k not in _SIZES)]
+    is_arithmetic = call.package in _ARRAY_PACKAGES
+    if len(operands) > 1 and (
+        scores.measures_error(call.site, operands)
+        if is_arithmetic
+        else scores.compares_with_truth(operands)
+    ):
+        scored = scores.score(state, call.site, operands)
+        if call.is_method and call.name in _ACCUMULATING and isinstance(meter := operands[0], Data):
+            meter.marks = scored.marks
+        if not is_arithmetic:
+            return scored
+    if judged := _judged(call):
+        return judged
+    if (paired := _paired(call, operands)) is not None:
+        return paired
+    data = derive(operands, led=call.is_method)
+    keeps_rows = call.is_method or call.package in _ARRAY_PACKAGES or rank(data) > 1
+    if purpose := _asked_for(call):
+        data.rows = (
+            state.source((call.name, purpose, *map(symbol_of, call.args[:1])), purpose)
+            if rank(data) < 3
+            else data.rows and data.rows.then(indexing.named_step(state, call.site, 0, purpose))
+        )
+    elif not (data.rows and keeps_rows) and not only(data.marks, Evaluate, Learn):
+        data.rows, data.form = state.unknown().rows, Form.PLAIN
+    if call.name in ("RandomState", "default_rng"):
+        data.form = Form.NOISE
+    data.loops, data.text = state.loops, "Parallel" if call.name == "Parallel" else ""
+    return augmented(call, data)
+
+
+def _judged(call: Call) -> Data | None:
+    """`report(model, X_test, y_test)` or `run(X_train, y_train, X_test, y_test)`, unseen."""
+    is_foreign = (
+        call.package not in _NEVER_SCORING and not call.is_method and len(call.operands) > 2
+    )
+    if not is_foreign and not names.is_score(call.name):
+        return None
+    tables = list(map(as_data, call.operands))
+    models = [table for table in tables if table.estimator and table.estimator.fits]
+    features = [table for table in tables if rank(table) >= 3]
+    if len(features) >= 4 and not models and not any(map(names.purpose, call.targets)):
+        return training.fit_and_score(call, features)
+    if models and len(features) >= (1 if names.is_score(call.name) else 2):
+        return training.evaluate(call, models[0], features[-1 if len(features) >= 4 else 0])
+    return None
+
+
+def augmented(call: Call, data: Data) -> Data:
+    if names.is_augmenting(call.name):
+        return data.copy(frozenset([Augment(call.site, call.name)]))
+    return data
+
+
+def _asked_for(call: Call) -> str | None:
+    """The part of a data set that a call asks for, as in `MNIST(train=False)`."""
+    if isinstance(train := call.option(None, "train", "is_train"), bool):
+        return names.TRAIN if train else names.TEST
+    texts = (text_of(operand) for operand in call.operands if isinstance(operand, Const))
+    return next(
+        (
+            names.purpose(text)
+            for text in texts
+            if text in ("train", "test", "val", "valid", "validation")
+        ),
+        None,
+    )
+
+
+def _paired(call: Call, operands: list[Value]) -> Value | None:
+    """`X_train, X_test = unknown(X_train, X_test)` keeps the two apart."""
+    if len(call.targets) < 2:
+        return None
+    tables = [data for data in map(as_data, operands) if data.rows and data.rows.firm]
+    if len({table.rows for table in tables}) < 2:
+        return None
+    results: list[Value] = []
+    for position, target in enumerate(call.targets):
+        purpose = names.purpose(target)
+        called = [
+            t
+            for t in tables
+            if t.rows and purpose and t.rows.purposes(call.state.names) == {purpose}
+        ]
+        match = called[:1] or (
+            tables[position : position + 1] if len(tables) == len(call.targets) else []
+        )
+        results.append(derive(match) if match else call.state.unknown())
+    return Items(results)
+
+
+def plot(call: Call) -> Value:
+    """Plotting predictions beside the truth, or for a part that was split off, judges them."""
+    if call.name in _CAPTIONS:
+        scores.show(call.state, call.site, call.operands[_CAPTIONS[call.name] :][:1])
+    elif predictions := among(all_marks(call.operands), Predict):
+        rows = predictions[-1].rows
+        split_off = rows.is_divided and len(rows.sources()) == 1 and call.name == "plot"
+        if split_off or scores.compares_with_truth(call.operands):
+            scores.score(call.state, call.site, call.operands)
+    return Data(form=Form.PLOT)

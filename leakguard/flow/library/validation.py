@@ -1,0 +1,120 @@
+"""Cross-validation, and the searches that choose by it."""
+
+from leakguard.flow.columns import Column, single
+from leakguard.flow.events import (
+    NO_MARKS,
+    Chooser,
+    Evaluate,
+    Fit,
+    Marks,
+    Predict,
+    Scoring,
+    only,
+)
+from leakguard.flow.library.scores import choose, show
+from leakguard.flow.library.splitting import fold_step
+from leakguard.flow.library.training import (
+    estimator_of,
+    fit,
+    fit_event,
+    made_by_models,
+    scored,
+    settings_of,
+    shaping,
+)
+from leakguard.flow.rows import Step
+from leakguard.flow.state import Call, State
+from leakguard.flow.values import (
+    Data,
+    Items,
+    Table,
+    Value,
+    all_marks,
+    marks_of,
+)
+
+
+def _out_of_fold(call: Call, model: Value, features: Data, label: Data, step: Step) -> Predict:
+    """Predictions for each fold, by a fresh copy of the model trained on the other folds."""
+    state, estimator = call.state, estimator_of(call.state, model)
+    rows = state.rows_of(features)
+    state.align([features, label])
+    event = fit_event(call.site, estimator, rows.then(step), features, features.label or label)
+    marks = settings_of(model) | shaping(features) | made_by_models(features)
+    fits = (state.emit(event),)
+    return state.emit(
+        Predict(call.site, estimator, rows.then(step.opposite()), fits, marks, NO_MARKS)
+    )
+
+
+def cross_validate(call: Call) -> Value:
+    model, features, label = (
+        call.arg(0, "estimator") or Data(),
+        call.data(1, "X"),
+        call.data(2, "y"),
+    )
+    rows = call.state.rows_of(features)
+    step = fold_step(call, call.arg(None, "cv"), rows, call.arg(None, "groups"))
+    prediction = _out_of_fold(call, model, features, label, step)
+    if call.name == "cross_val_predict":
+        return Data(rows, single(Column()), frozenset([prediction]))
+    return Data(
+        marks=scored(call, prediction, Scoring.CROSS_VALIDATION, call.name == "validation_curve")
+    )
+
+
+def search(call: Call, value: Value, features: Data, label: Data) -> None:
+    """Fit a search: score each candidate by cross-validation, choose, and refit on all the rows."""
+    model = estimator_of(call.state, value)
+    rows = call.state.rows_of(features)
+    step = fold_step(call, model.options.get("cv"), rows, call.arg(None, "groups"))
+    scores = scored(call, _out_of_fold(call, value, features, label, step), Scoring.SEARCH, True)
+    fit(call, model, features, label)
+    model.scores = scores
+    if not _has_one_candidate(model.options.get("param_grid")):
+        model.learnt |= choose(call.state, call.site, model.name, scores, Chooser.SEARCH)
+
+
+def tuned_itself(state: State, model: Data, fitted: Fit) -> Marks:
+    """The choice that a model such as `LassoCV` made while it was fitted."""
+    call, name = Call(state, fitted.site, "fit", []), estimator_of(state, model).name
+    step = fold_step(call, None, fitted.rows, None)
+    prediction = _out_of_fold(call, model, Data(fitted.rows), Data(), step)
+    return choose(
+        state, fitted.site, name, scored(call, prediction, Scoring.SEARCH), Chooser.SEARCH
+    )
+
+
+def _has_one_candidate(grid: Value | None) -> bool:
+    return (
+        isinstance(grid, Table)
+        and grid.rest is None
+        and all(isinstance(v, Items) and not v.rest and len(v.items) == 1 for v in grid.members())
+    )
+
+
+def experiment(call: Call) -> Value:
+    """PyCaret's `setup`, after which each model's cross-validation is displayed."""
+    validation = call.onward(call.name, Data(), call.data(0, "data"))
+    show(call.state, call.site, [cross_validate(validation)])
+    return Data()
+
+
+def boost_across_folds(call: Call) -> Value:
+    """`lightgbm.cv` and its kin, which give a score for each round."""
+    features = call.data(0 if call.package == "catboost" else 1, "train_set", "dtrain", "pool")
+    step = fold_step(call, call.arg(None, "folds"), call.state.rows_of(features), None)
+    model = Data(marks=all_marks(call.operands))
+    prediction = _out_of_fold(call, model, features, Data(), step)
+    return Data(marks=scored(call, prediction, Scoring.CROSS_VALIDATION, is_sweep=True))
+
+
+def optimise(call: Call, objective: Value | None) -> Marks:
+    """Try an objective many times. Return its scores and the choice among them."""
+    if objective is None:
+        return NO_MARKS
+    extra = call.arg(None, "args")
+    with call.state.looping():
+        trial = call.onward("objective", Data(), *(extra.items if isinstance(extra, Items) else []))
+        scores = only(marks_of(call.state.invoke(objective, trial)), Evaluate)
+    return scores and scores | choose(call.state, call.site, "the search", scores, Chooser.SEARCH)
