@@ -12,7 +12,7 @@ import click
 
 from leakguard.api import auditing
 from leakguard.audits import Audit
-from leakguard.cli.options import PATH, write
+from leakguard.cli.options import output_option, write
 from leakguard.replay.job import DEFAULT_REPEATS, Options, Progress
 from leakguard.report import audit_json, audit_text
 
@@ -29,7 +29,7 @@ _SECONDS = click.FloatRange(0, 1e6, min_open=True)
 @click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
 @click.argument("arguments", nargs=-1, metavar="[-- SCRIPT ARGS]")
 @click.option("--output-format", type=click.Choice(list(_FORMATS)), default="full")
-@click.option("-o", "--output-file", type=PATH, metavar="FILE", help="Write the report here.")
+@output_option("Write the report here.")
 @click.option(
     "--at", metavar="[CELL:]LINE", help="Audit only the scores on this line, or in this cell."
 )

@@ -1,6 +1,8 @@
 """What a replay is to change, and what it hands back."""
 
+import pickle
 from collections.abc import Hashable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -80,8 +82,10 @@ class Plan:
     label_names: frozenset[Hashable] = frozenset()
     blanks: tuple[Blank, ...] = ()
     # Searches score their candidates on a `probes` fold, or choose by the given `tables`.
+    # What an earlier run has `searched` on the very same data is not searched again.
     probes: Mapping[Key, Fold] = field(default_factory=dict)
     tables: Mapping[Key, Floats] = field(default_factory=dict)
+    searched: Mapping[Hashable, Floats] = field(default_factory=dict)
     fed: Mapping[Key, Any] = field(default_factory=dict)
     # Proofs change rows at the source, while selections stay `pinned` to what they picked before.
     proving: bool = False
@@ -136,6 +140,7 @@ class Scored:
 class Outcome:
     scores: dict[ScoreId, Scored] = field(default_factory=dict)
     probes: dict[Key, Floats] = field(default_factory=dict)
+    searched: dict[Hashable, Floats] = field(default_factory=dict)
     picks: dict[Step, Ints] = field(default_factory=dict)
     trace: dict[Step, bytes] = field(default_factory=dict)
     errors: list[Remark] = field(default_factory=list)
@@ -147,7 +152,7 @@ class Session:
     """What the first run leaves for the replays, in any process on any machine.
 
     `look_ups` are subscripts such as `effects[town]`, which spread a table and copy no rows.
-    `answers` are the pickled results of side effects that were allowed to happen once.
+    `answers` are pickled results: of slow searches, and of side effects that were allowed once.
     """
 
     script: Script
@@ -156,5 +161,10 @@ class Session:
     births: dict[Step, Ints] = field(default_factory=dict)
     random_states: dict[tuple[Key, int], Any] = field(default_factory=dict)
     loads: dict[Key, Any] = field(default_factory=dict)
-    answers: dict[Key, bytes] = field(default_factory=dict)
+    answers: dict[Hashable, bytes] = field(default_factory=dict)
     files: dict[str, bytes] = field(default_factory=dict)
+
+    def keep(self, question: Hashable, answer: Any) -> None:
+        # What cannot be kept, such as an open connection, is simply not there later.
+        with suppress(TypeError, AttributeError, pickle.PicklingError):
+            self.answers[question] = pickle.dumps(answer)

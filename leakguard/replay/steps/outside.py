@@ -4,7 +4,6 @@ import os
 import pickle
 import sys
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -35,9 +34,7 @@ def guarded(run: Run, call: Call, perform: Callable[[Run, Call], Any]) -> Any:
     try:
         result = perform(run, _redirected(run, call))
         if allowed and gate.effect:
-            # An open process or connection cannot be kept.
-            with suppress(TypeError, AttributeError, pickle.PicklingError):
-                run.session.answers[call.key] = pickle.dumps(result)
+            run.session.keep(call.key, result)
         return result
     except (HeldBack, OSError):
         if allowed or gate.effect is None:

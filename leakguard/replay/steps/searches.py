@@ -1,5 +1,8 @@
 """A search is fitted. Its winning score counts as reported once the script reads it."""
 
+import pickle
+import time
+from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
@@ -15,6 +18,7 @@ from leakguard.replay.steps import blanking, models, splits, stopping, tuning, v
 from leakguard.replay.steps.estimators import features_and_labels, role_of
 from leakguard.replay.steps.reporting import mark, report
 
+SLOW_SECONDS = 1
 _SCORE = "_leakguard_score"
 
 
@@ -56,11 +60,22 @@ def _fit_as_written(run: Run, call: Call, X: Any, y: Any, track: Track) -> None:
     splitter, folds = splits.folds_of(search.cv, search.estimator, X, y, groups)
     given = search.cv if type(search.cv) is list else folds
     splits.note_folds(run, call, track.rows, given, splitter, y, groups)
-    call.run()
+    _fit_once(run, call, tuning.question(call, search, X, y))
     if hasattr(search, "best_score_"):
         measure = validation.measures(run, call, search, X, y, track, folds[0])["test_score"]
         report(run, call, measure, search.best_score_, None, latent=True, is_search=True)
         setattr(search, _SCORE, (call.key, measure.metric))
+
+
+def _fit_once(run: Run, call: Call, question: Hashable) -> None:
+    """A replay that hands a slow search the recorded data gets the recorded result."""
+    if question in run.session.answers:
+        vars(call.owner).update(pickle.loads(run.session.answers[question]))
+        return
+    start = time.perf_counter()
+    call.run()
+    if run.recording and time.perf_counter() - start > SLOW_SECONDS:
+        run.session.keep(question, vars(call.owner))
 
 
 def _evaluated(run: Run, call: Call, X: Any, y: Any, track: Track) -> Any:

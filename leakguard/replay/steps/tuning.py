@@ -1,5 +1,6 @@
 """How a replay picks a search's winner: on the same engine as `leakguard.nested_cv`."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Any
 
@@ -63,6 +64,11 @@ def note(run: Run, call: Call, search: Any, X: Any, y: Any, ids: Ints, groups: A
     )
 
 
+def question(call: Call, search: Any, X: Any, y: Any) -> tuple[Hashable, ...]:
+    """Equal for two fits of a search that are bound to end alike."""
+    return call.key, content(X), content(y), repr(search.estimator)
+
+
 def choose(
     run: Run, call: Call, search: Any, X: Any, y: Any, ids: Ints, **fit_params: Any
 ) -> Chosen:
@@ -88,11 +94,12 @@ def choose(
         elif call.key in run.plan.tables:
             table = run.plan.tables[call.key]
         else:
-            same_search = call.key, content(X), content(y), repr(search.estimator), repr(candidates)
+            same_search = *question(call, search, X, y), repr(candidates)
+            run.cache.update(run.plan.searched)
             if same_search not in run.cache:
                 folds = splits.folds_of(search.cv, search.estimator, X, y, groups)[1]
                 run.cache[same_search] = np.array([scores_on(*each) for each in folds])
-            table = run.cache[same_search]
+            table = run.outcome.searched[same_search] = run.cache[same_search]
     index = winner(table)
     model = clone(search.estimator).set_params(**clone(candidates[index], safe=False))
     return Chosen(candidates, table, index, model)

@@ -8,6 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from leakguard.evaluate.data_checks import label_proxies
+from leakguard.findings import Finding
 from leakguard.replay.events import Fit, Lookup, Value
 from leakguard.replay.rows.matching import is_discrete, matching_columns
 from leakguard.replay.rows.tracks import Step
@@ -31,6 +32,10 @@ class Labels:
 
     def of(self, ids: Ints) -> NDArray[Any]:
         return np.asarray(self.by_id.reindex(ids))
+
+    def excuse(self, finding: Finding) -> bool:
+        """Whether a finding only describes how the script simulates its data."""
+        return self.simulated and finding.code == "LG502"
 
     def classes(self, ids: Ints) -> Ints:
         """A number for each row's class, and -1 where it is not known."""

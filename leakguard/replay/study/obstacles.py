@@ -12,6 +12,7 @@ from leakguard.findings import Finding
 from leakguard.replay.events import Event, Learning, Sampling, Value
 from leakguard.replay.study.claims import Claim, spoils
 from leakguard.replay.study.designs import Design
+from leakguard.replay.study.labels import Labels
 from leakguard.replay.study.record import Record, overlap, place, touches
 from leakguard.replay.study.suspects import Suspect
 
@@ -40,13 +41,14 @@ def unfollowed(claim: Claim) -> Obstacle | None:
 
 
 def obstacles(
-    record: Record, claim: Claim, design: Design, suspects: tuple[Suspect, ...]
+    record: Record, claim: Claim, design: Design, labels: Labels, suspects: tuple[Suspect, ...]
 ) -> Iterator[Obstacle]:
     yield from _in_other_files(record, claim)
     yield from _side_effects(record, claim)
     yield from _rebuilt_rows(record, claim, design)
     for finding in record.job.findings:
-        if finding.severity != "note" and _is_uncorrected(record, claim, design, finding, suspects):
+        is_leak = finding.severity != "note" and not labels.excuse(finding)
+        if is_leak and _is_uncorrected(record, claim, design, finding, suspects):
             what = f"{catalogue.rule(finding.code).name} at {place(finding.span, claim.span)}"
             hint = _HINTS.get(finding.code, "")
             yield Obstacle("partial", f"a replay cannot correct {what}{hint}", (finding,))

@@ -185,7 +185,7 @@ class Planner:
         if not design.can_refold and any(each.contest for each in study.suspects):
             study.design = designs.in_parts(design, self.record.options.seed)
         obstacle = self._regroup(study, claim) or next(
-            obstacles(self.record, claim, study.design, study.suspects), None
+            obstacles(self.record, claim, study.design, labels, study.suspects), None
         )
         self.suspects[claim] = study.suspects
         if obstacle:

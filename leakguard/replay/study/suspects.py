@@ -97,7 +97,11 @@ class Inquiry:
             learners = self.record.among(Learning, frozenset(each.node for each in peeks))
             places = _places([*peeks, *learners])
             found = filter(self._is_fill_by_class, self.record.job.findings)
-            code = next((each.code for each in found if each.code == "LG502"), "LG103")
+            code = (
+                "LG502"
+                if any(each.code == "LG502" and not self.labels.excuse(each) for each in found)
+                else "LG103"
+            )
             yield Suspect("blinding", code, peeks[0].span, places, in_reserve=True)
 
     def _code_of(self, events: list[Learning]) -> str:
@@ -236,9 +240,8 @@ class Inquiry:
             yield Suspect("column", "LG501", fit.span, blank=label, in_reserve=True)
         named = {name: ("LG503", self._loaded_at()) for name in self.record.options.drop}
         for finding in self.record.job.findings:
-            if spoils(self.record, finding, self.claim.score) and not self._is_fill_by_class(
-                finding
-            ):
+            is_excused = self.labels.excuse(finding) or self._is_fill_by_class(finding)
+            if spoils(self.record, finding, self.claim.score) and not is_excused:
                 named |= dict.fromkeys(columns_named_by(finding), (finding.code, finding.span))
         for name, (code, span) in named.items():
             ids, values = self.record.column(name) or (np.arange(0), np.arange(0))

@@ -60,7 +60,7 @@ def trials(
     if proving:
         plans = [replace(plan, proving=True, lineage=study.lineage) for plan in plans]
     for trial, plan, outcome in zip(results, plans, (yield plans), strict=True):
-        trial.plan, trial.outcome = plan, outcome
+        trial.plan, trial.outcome = replace(plan, searched=outcome.searched), outcome
     yield from _reach_the_rest(study, results)
     return results
 

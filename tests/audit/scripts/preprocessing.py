@@ -40,7 +40,7 @@ def gaps_filled_by_class():
 def gaps_filled_with_each_class_median():
     df = noise_table()
     df["x0"] = df.x0.mask(df.x1 > -0.5)
-    df.loc[(df.y == 0) & df.x0.isna(), "x0"] = -0.1  # LG502
+    df.loc[(df.y == 0) & df.x0.isna(), "x0"] = -0.1  # LG103
     df.loc[(df.y == 1) & df.x0.isna(), "x0"] = 0.1
     print(cross_val_score(DecisionTreeClassifier(), df[["x0"]], df.y).mean())  # chance
 

@@ -48,7 +48,7 @@ def optimiser():
     def objective(trial):
         return tree(trial.suggest_int("seed", 0, 999)).fit(X_train, y_train).score(X_test, y_test)
 
-    study = optuna.create_study(direction="maximize", sampler=optuna.samplers.RandomSampler())
+    study = optuna.create_study(direction="maximize", sampler=optuna.samplers.RandomSampler(seed=1))
     study.optimize(objective, n_trials=20)  # LG203 chance
     print(study.best_value)
 
