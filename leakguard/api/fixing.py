@@ -4,7 +4,7 @@ import errno
 import os
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
@@ -40,7 +40,7 @@ def fixes(
     paths: Sequence[Path], runner: Runner, diff_base: str | None = None
 ) -> tuple[Review, Iterator[Fix]]:
     """What `check` finds, and a fix for each file with a leak. Nothing is written."""
-    found = review(paths, replace(runner, finish=None), diff_base)
+    found = review(paths, runner, diff_base)
     leaks: defaultdict[Path, list[Finding]] = defaultdict(list)
     for finding in found.findings:
         if finding.is_leak:

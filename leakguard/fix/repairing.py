@@ -63,7 +63,7 @@ def repair(
 
     `exported` names are used by other files. `found` are all the file's findings, if at hand.
     """
-    repairer = _Repairer(replace(task, finish=None), exported)
+    repairer = _Repairer(task, exported)
     reasons = {each: reason for each in wanted if (reason := _obstacle(task, each))}
     # A search takes the steps before it into its pipeline, and only then is it nested.
     pending = sorted(set(wanted) - set(reasons), key=_turn)

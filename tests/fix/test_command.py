@@ -118,7 +118,8 @@ def test_a_notebook_changes_only_in_the_rewritten_code(layout):
     path = save(notebook(HEAD, shown, SCALING + SPLIT, SCORE, **layout), "train.ipynb")
     result = run("fix", "--write")
     assert "--- train.ipynb:cell 3\n" in result.output
-    assert path.read_bytes() == notebook(HEAD, shown, SPLIT + MOVED, SCORE, **layout).encode()
+    expected = notebook(HEAD, shown, f"{SPLIT}\n{MOVED}", SCORE, **layout)
+    assert path.read_bytes() == expected.encode()
 
 
 def test_a_step_that_has_a_cell_to_itself_stays_in_it():

@@ -41,7 +41,10 @@ class Grids:
             elif isinstance(grid, ast.Dict) or called_name(grid) == "dict":
                 key = "f" + draft.quoted(f"{MODEL}__{{name}}")
                 for each in users:
-                    draft.wrap(each, f"{{{key}: values for name, values in ", ".items()}")
+                    user, renamed = program.owner[each], draft.fresh("pipeline_grid", grid)
+                    items = f"{key}: values for name, values in {draft.operand(each)}.items()"
+                    draft.insert_before(user, f"{renamed} = {{{items}}}")
+                    draft.replace(each, renamed)
             else:
                 raise RefusedError(f"the grid at {holder.place} is not written out")
 
