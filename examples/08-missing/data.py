@@ -1,4 +1,4 @@
-"""Auto MPG, with gaps made on purpose."""
+"""Auto MPG, with blanks made on purpose."""
 
 import numpy as np
 

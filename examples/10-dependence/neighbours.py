@@ -17,9 +17,10 @@ same = np.mean(test["patient"].to_numpy() == nearest["patient"].to_numpy())
 print(f"For {same:.0%} of test visits, the nearest training visit is by the same patient.")
 
 _, ax = plt.subplots(layout="constrained")
-# A few patients, from the lowest pulse to the highest.
+# Sixty patients would hide each other, so show those with the lowest and highest readings.
 usual = load_visits().groupby("patient")[["pulse", "pressure"]].mean()
-patients = usual.loc[sorted(set(test["patient"]))].sort_values("pulse").index[::10]
+tested = usual[usual.index.isin(test["patient"])]
+patients = sorted({*tested.idxmin(), *tested.idxmax()})
 for patient in patients:
     pulse, pressure = usual.loc[patient]
     ax.annotate(f"patient {patient}", (pulse, pressure + 0.5), ha="center")
@@ -27,7 +28,7 @@ for rows, marks, name in ((train, "C0o", "training visit"), (test, "C1^", "test 
     shown = rows[rows["patient"].isin(patients)]
     ax.plot(shown["pulse"], shown["pressure"], marks, alpha=0.8, label=name)
 ax.set(xlabel="pulse (standardised)", ylabel="pressure (standardised)", xmargin=0.1, ymargin=0.25)
-ax.set_title("Each test visit has its own patient next door")
+ax.set_title("A test visit lies among its own patient's visits")
 ax.legend()
 
 train, test, nearest = split(load_prices(), ["day", "price"])

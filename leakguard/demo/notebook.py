@@ -8,12 +8,14 @@ from leakguard.demo.lessons import Command, Heading, Lesson, Prose
 
 _KERNEL = {"name": "python3", "display_name": "Python 3", "language": "python"}
 _SET_UP = """\
+import os
 import sys
 
 import matplotlib.pyplot as plt
 
 %matplotlib inline
-plt.rcParams.update({"figure.figsize": (9, 5), "font.size": 14})"""
+plt.rcParams.update({"figure.figsize": (9, 5), "font.size": 14})
+os.environ["TERM"] = "dumb"  # A cell's output cannot erase the audit's progress bar."""
 _ABOUT_COPIES = (
     "A cell that starts with `%%writefile` saves a working copy of a script. "
     "Edit that cell and run it, and the cells below it will run, check and audit your version."

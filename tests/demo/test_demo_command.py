@@ -1,5 +1,6 @@
 """Listing and exporting the lessons."""
 
+import os
 import re
 import subprocess
 import sys
@@ -119,5 +120,26 @@ def test_a_notebook_runs_in_a_kernel_and_audits_the_edited_cell(tmp_path):
     printed = re.sub(r"\x1b\[[\d;?]*\w", "", "".join(each.get("text", "") for each in outputs))
     assert "`median` is computed on rows that are later scored" in printed
     assert re.search(r"negligible: r2 of LinearRegression at notebook_leaky.py", printed)
+    assert "━" not in printed
     assert sum("image/png" in output.get("data", {}) for output in outputs) == 2
     assert before.items() <= contents(folder).items()
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs a pseudo-terminal")
+def test_pause_waits_for_a_key_and_ctrl_c_leaves_nothing_behind(tmp_path):
+    import pexpect
+
+    command = ["-m", "leakguard", "demo", "answer", "--pause", "--html", "handout.html"]
+    environment = os.environ | {"TMPDIR": str(tmp_path)}
+    child = pexpect.spawn(sys.executable, command, cwd=tmp_path, env=environment, timeout=120)
+    child.expect("flight")
+    child.waitnoecho()
+    child.send(" ")
+    child.expect("Accuracy: 100.0%")
+    child.waitnoecho()
+    child.sendintr()
+    rest = child.read()
+    child.close()
+    assert child.exitstatus == 1
+    assert b"The leak" not in rest and b"Traceback" not in rest
+    assert list(tmp_path.iterdir()) == []

@@ -204,7 +204,7 @@ def test_missing_values(teach):
         outside, inside = lesson.row("python methods.py", imputer)
         assert outside == approx(inside, abs=0.01) and inside > deletion + 0.05
     assert lesson.row("python methods.py", "regression with mpg")[0] > inside + 0.01
-    assert lesson.row("python methods.py", "gaps left in")[0] > deletion + 0.05
+    assert lesson.row("python methods.py", "blanks left in")[0] > deletion + 0.05
 
     share_missing = numbers(lesson.of("python variance.py"))[0]
     assert lesson.row("python variance.py", "The variance") == approx([share_missing], abs=1)
