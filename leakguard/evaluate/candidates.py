@@ -1,14 +1,15 @@
 """The candidates of a search: which they are, how they score, and which one wins."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.base import clone
+from sklearn.base import clone, is_classifier
 from sklearn.model_selection import GridSearchCV, ParameterGrid, ParameterSampler
 
+from leakguard.evaluate.nested.folds import Fold, Table
 from leakguard.evaluate.sharing.contest import Contest, warn_of_failures
-from leakguard.evaluate.sharing.rows import Rows
 
 
 def candidates_of(search: Any) -> list[dict[str, Any]]:
@@ -19,26 +20,48 @@ def candidates_of(search: Any) -> list[dict[str, Any]]:
     return list(ParameterSampler(search.param_distributions, search.n_iter, random_state=seed))
 
 
+def describe(candidate: dict[str, Any]) -> str:
+    return ", ".join(f"{name}={_show(value)}" for name, value in candidate.items())
+
+
+def _show(value: Any) -> str:
+    if isinstance(value, float):
+        return str(float(f"{value:.6g}"))
+    return " ".join(str(getattr(value, "__name__", value)).split())
+
+
+def scorer_params(search: Any, params: dict[str, Any]) -> dict[str, Any]:
+    """Whether weights reach a search's scorer depends on scikit-learn's version."""
+    return dict(search._get_routed_params_for_fit(params).scorer.score)
+
+
 def score_candidates(
     search: Any,
     candidates: list[dict[str, Any]],
-    X_train: Any,
-    y_train: Any,
-    X_test: Any,
-    y_test: Any,
-    fit_params: dict[str, Any] | None = None,
-    score_params: dict[str, Any] | None = None,
+    X: Any,
+    y: Any,
+    folds: Iterable[Fold],
+    params: dict[str, Any],
 ) -> NDArray[np.float64]:
-    """One score a candidate on one fold, by the search's deciding scorer and `error_score`.
+    """A folds × candidates table, by the search's deciding scorer and `error_score`."""
+    contest, on_test = Contest(search, candidates, params), scorer_params(search, params)
+    table = Table(X, y, None, None, is_classifier(search), is_pairwise(search.estimator))
+    outcomes = [
+        contest.run(table.take(train, train, params), [table.take(test, train, on_test)])
+        for train, test in folds
+    ]
+    warn_of_failures(outcomes, search.error_score)
+    return np.array([each.scores.ravel() for each in outcomes])
 
-    `fit_params` go with the training rows, and `score_params` with the test rows. For many folds,
-    keep one `Contest`, which plans only once.
-    """
-    contest = Contest(search, candidates, fit_params or ())
-    train = Rows(X_train, y_train, fit_params or {})
-    outcome = contest.run(train, [Rows(X_test, y_test, score_params or {})])
-    warn_of_failures([outcome], search.error_score)
-    return outcome.scores.ravel()
+
+def is_pairwise(estimator: Any) -> bool:
+    try:
+        from sklearn.utils import get_tags
+    except ImportError:  # Before scikit-learn 1.6.
+        from sklearn.utils._tags import _safe_tags
+
+        return bool(_safe_tags(estimator, "pairwise"))
+    return bool(get_tags(estimator).input_tags.pairwise)
 
 
 def mean_scores(scores: NDArray[np.float64]) -> NDArray[np.float64]:

@@ -70,9 +70,7 @@ def assert_each_candidate_same(model, grid, X, y, scoring=None, params=None):
     train, test = np.arange(60), np.arange(60, 90)
     search = ms.GridSearchCV(model, grid, scoring=scoring, cv=[(train, test)], refit=False)
     expected = clone(search).fit(X, y, **(params or {})).cv_results_["mean_test_score"]
-    rows = (X[train], y[train], X[test], y[test])
-    fit_params = {name: value[train] for name, value in (params or {}).items()}
-    scores = score_candidates(search, candidates_of(search), *rows, fit_params)
+    (scores,) = score_candidates(search, candidates_of(search), X, y, search.cv, params or {})
     np.testing.assert_array_equal(scores, expected)
     assert np.isfinite(scores).any()
 

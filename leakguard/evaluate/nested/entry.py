@@ -13,11 +13,12 @@ from sklearn.base import is_classifier, is_regressor
 from sklearn.utils import indexable
 from sklearn.utils.metadata_routing import get_routing_for_object
 
+from leakguard.evaluate.candidates import is_pairwise
 from leakguard.evaluate.intervals import check_level
 from leakguard.evaluate.nested.folds import Table, fold_numbers
 from leakguard.evaluate.nested.procedures import Run
 from leakguard.evaluate.nested.result import NestedResult, Procedure
-from leakguard.evaluate.nested.study import Study, is_pairwise, is_search
+from leakguard.evaluate.nested.study import Study, is_search
 from leakguard.evaluate.pools import open_pool
 
 

@@ -11,6 +11,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from sklearn.metrics import get_scorer_names
 
+from leakguard.evaluate.candidates import describe
 from leakguard.evaluate.intervals import corrected_interval
 
 if TYPE_CHECKING:
@@ -72,7 +73,7 @@ class NestedResult:
     @property
     def wins(self) -> dict[str, int]:
         """How many outer folds each candidate won, the most frequent first."""
-        return dict(Counter(_describe(each) for each in self.best_params if each).most_common())
+        return dict(Counter(describe(each) for each in self.best_params if each).most_common())
 
     @property
     def stability(self) -> float:
@@ -92,7 +93,7 @@ class NestedResult:
         """Draw the outer scores by winner, with their mean, its interval and `non_nested`."""
         from leakguard.evaluate.nested.plot import plot_result
 
-        labels = [_describe(params) or "–" for params in self.best_params]
+        labels = [describe(params) or "–" for params in self.best_params]
         return plot_result(self, labels, ax)
 
     def __repr__(self) -> str:
@@ -127,13 +128,3 @@ class NestedResult:
             lines["non-nested"] = f"{self.non_nested:.4g}, optimism {self.optimism:+.4g}"
             lines["winner"] = f"{best} in {wins[best]} of {len(self.scores)} folds"
         return lines
-
-
-def _describe(params: dict[str, Any]) -> str:
-    return ", ".join(f"{name}={_show(value)}" for name, value in params.items())
-
-
-def _show(value: Any) -> str:
-    if isinstance(value, float):
-        return str(float(f"{value:.6g}"))
-    return " ".join(str(getattr(value, "__name__", value)).split())

@@ -12,7 +12,7 @@ from sklearn.metrics import check_scoring
 from sklearn.model_selection import GridSearchCV, RandomizedSearchCV, cross_validate
 from sklearn.model_selection._search import BaseSearchCV
 
-from leakguard.evaluate.candidates import candidates_of
+from leakguard.evaluate.candidates import candidates_of, is_pairwise, scorer_params
 from leakguard.evaluate.nested.folds import Fold, Positions, Table
 from leakguard.evaluate.sharing.contest import Contest, Outcome, cause
 from leakguard.evaluate.sharing.scoring import Scorer
@@ -78,9 +78,7 @@ class Study:
             check_scoring(self.estimator, contest.scorer.scoring)
         if all(is_pairwise(model) == self.table.pairwise for model in contest.models):
             self.contest = contest
-            # Whether weights reach the inner scorer depends on scikit-learn's version.
-            routed = self.search._get_routed_params_for_fit(self.params)
-            self.score_params = dict(routed.scorer.score)
+            self.score_params = scorer_params(self.search, self.params)
 
     def run_inner(self, job: InnerJob) -> tuple[InnerJob, Outcome | Failure]:
         """Returns the job too, without its rows, to say where the scores belong."""
@@ -144,16 +142,6 @@ def is_search(estimator: Any) -> bool:
     spaces = ("param_grid", "param_distributions", "search_spaces")
     has_space = isinstance(estimator, BaseSearchCV) or any(hasattr(estimator, s) for s in spaces)
     return has_space and all(hasattr(estimator, a) for a in ("estimator", "cv", "scoring", "refit"))
-
-
-def is_pairwise(estimator: Any) -> bool:
-    try:
-        from sklearn.utils import get_tags
-    except ImportError:  # Before scikit-learn 1.6.
-        from sklearn.utils._tags import _safe_tags
-
-        return bool(_safe_tags(estimator, "pairwise"))
-    return bool(get_tags(estimator).input_tags.pairwise)
 
 
 def _outer_scorer(search: Any, scoring: Any) -> Scorer:

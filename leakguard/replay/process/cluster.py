@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 from uuid import uuid4
 
-from leakguard.replay.plan import Outcome, Plan
+from leakguard.evaluate.pools import DaskPool, open_pool
 from leakguard.replay.process.children import Child
 from leakguard.replay.replayer import Replayer
 from leakguard.replay.script.program import is_installed
@@ -25,21 +25,11 @@ IDLE_SECONDS = 60
 
 @contextmanager
 def runner(address: str, replayer: Replayer, record: Record) -> Iterator[Runner]:
-    from distributed import Client
-
     session, name = pickle.dumps(replace(replayer.session, files=_files(record))), uuid4().hex
-    with Client(address, set_as_default=False) as client:
-        shared = client.scatter(session, broadcast=True, hash=False)
-
-        def run(plans: list[Plan]) -> list[Outcome]:
-            tasks = [
-                client.submit(_replay, name, shared, pickle.dumps(each), pure=False)
-                for each in plans
-            ]
-            return list(map(pickle.loads, client.gather(tasks)))
-
-        yield run
-        client.run(_dismiss, name)
+    with open_pool((name, session), scheduler=address) as pool:
+        assert isinstance(pool, DaskPool)
+        yield lambda plans: list(map(pickle.loads, pool.map(_replay, map(pickle.dumps, plans))))
+        pool.client.run(_dismiss, name)
 
 
 def _files(record: Record) -> dict[str, bytes]:
@@ -80,7 +70,8 @@ class _Helper:
 _helpers: dict[tuple[str, int], _Helper] = {}
 
 
-def _replay(name: str, session: bytes, plan: bytes) -> bytes:
+def _replay(audit: tuple[str, bytes], plan: bytes) -> bytes:
+    name, session = audit
     own = name, threading.get_ident()
     if own not in _helpers or _helpers[own].child.process.poll() is not None:
         _helpers[own] = _Helper(session)

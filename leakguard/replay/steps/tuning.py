@@ -2,17 +2,17 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
-import numpy as np
-from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV, RandomizedSearchCV
 
-from leakguard.evaluate.candidates import candidates_of, score_candidates, winner
+from leakguard.evaluate.candidates import candidates_of, describe, score_candidates, winner
+from leakguard.evaluate.sharing.plan import configured
 from leakguard.replay.calls import Call
 from leakguard.replay.events import Search
 from leakguard.replay.plan import Floats
-from leakguard.replay.rows.values import Ints, as_vector, content, take
+from leakguard.replay.rows.values import Ints, as_vector, content
 from leakguard.replay.run import Finished, Run
 from leakguard.replay.steps import randomness, splits
 
@@ -26,12 +26,7 @@ class Chosen:
 
     @property
     def name(self) -> str:
-        settings = self.candidates[self.index].items()
-        return ", ".join(f"{name}={_short(value)}" for name, value in settings)
-
-
-def _short(value: Any) -> str:
-    return f"{value:.4g}" if isinstance(value, float) else " ".join(str(value).split())
+        return describe(self.candidates[self.index])
 
 
 def is_search(model: Any) -> bool:
@@ -76,17 +71,9 @@ def choose(
     groups = fit_params.pop("groups", None)
     with randomness.undone():
         candidates = candidates_of(search)
-
-    def scores_on(train: Ints, test: Ints) -> Floats:
-        params = {
-            k: take(v, train) if np.shape(v)[:1] == ids.shape else v for k, v in fit_params.items()
-        }
-        seen, scored = ((take(X, side), take(y, side)) for side in (train, test))
-        return score_candidates(search, candidates, *seen, *scored, fit_params=params)
-
-    with randomness.undone():
+        scores_on = partial(score_candidates, search, candidates, X, y, params=fit_params)
         if fold := run.plan.probes.get(call.key):
-            table = scores_on(*fold.divide(ids, run.plan.deal))[np.newaxis]
+            table = scores_on([fold.divide(ids, run.plan.deal)])
             run.outcome.probes[call.key] = table[0]
             run.pending.discard(call.key)
             if not run.pending:
@@ -98,8 +85,7 @@ def choose(
             run.cache.update(run.plan.searched)
             if same_search not in run.cache:
                 folds = splits.folds_of(search.cv, search.estimator, X, y, groups)[1]
-                run.cache[same_search] = np.array([scores_on(*each) for each in folds])
+                run.cache[same_search] = scores_on(folds)
             table = run.outcome.searched[same_search] = run.cache[same_search]
     index = winner(table)
-    model = clone(search.estimator).set_params(**clone(candidates[index], safe=False))
-    return Chosen(candidates, table, index, model)
+    return Chosen(candidates, table, index, configured(search.estimator, candidates[index]))
