@@ -42,7 +42,7 @@ def function(run: Interpreter, node: cst.FunctionDef) -> None:
     decorators = frozenset(spelling(decorator.decorator) for decorator in node.decorators)
     if "setter" not in decorators:
         defined = Function(node, frame.unit, frame.closure or frame.scope, decorators)
-        run.store(frame.scope.variables, node.name.value, defined)
+        run.bind(node.name.value, defined)
         if frame.closure is None:
             run.defined.setdefault(node, defined)
 
@@ -64,7 +64,7 @@ def class_(run: Interpreter, node: cst.ClassDef) -> None:
     for attribute in scope.variables.values():
         if isinstance(attribute, Function) and attribute.owner is None:
             attribute.owner = defined
-    run.store(run.frame.scope.variables, node.name.value, defined)
+    run.bind(node.name.value, defined)
     run.defined.setdefault(node, defined)
 
 

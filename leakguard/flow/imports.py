@@ -15,7 +15,9 @@ from leakguard.flow.values import External, Imported, Module
 if TYPE_CHECKING:
     from leakguard.flow.interpreter import Interpreter
 
-_NEVER_LOCAL = frozenset([*sys.stdlib_module_names, *knowledge.packages(), "matplotlib", "seaborn"])
+_NEVER_LOCAL = frozenset(
+    [*sys.stdlib_module_names, *knowledge.packages(), "matplotlib", "seaborn", "tqdm"]
+)
 
 
 def _dotted(node: cst.BaseExpression | None) -> list[str]:
@@ -28,9 +30,7 @@ def import_(run: Interpreter, node: cst.Import) -> None:
     for alias in node.names:
         parts = _dotted(alias.name)
         bound = _dotted(alias.asname.name) if alias.asname else parts[:1]
-        run.store(
-            run.frame.scope.variables, bound[0], _absolute(run, parts if alias.asname else bound)
-        )
+        run.bind(bound[0], _absolute(run, parts if alias.asname else bound))
 
 
 def import_from(run: Interpreter, node: cst.ImportFrom) -> None:
@@ -51,11 +51,7 @@ def import_from(run: Interpreter, node: cst.ImportFrom) -> None:
             if isinstance(origin, Module)
             else External(f"{origin.name}.{name}")
         )
-        run.store(
-            run.frame.scope.variables,
-            _dotted(alias.asname.name)[0] if alias.asname else name,
-            value,
-        )
+        run.bind(_dotted(alias.asname.name)[0] if alias.asname else name, value)
 
 
 def _absolute(run: Interpreter, parts: list[str]) -> Module | External:

@@ -117,6 +117,10 @@ class Interpreter(State):
         handler = STATEMENTS.get(type(node))
         return handler(self, node) if handler else None
 
+    def bind(self, name: str, value: Value) -> None:
+        scope = self.frame.scope
+        self.store(scope.outer.get(name, scope).variables, name, value)
+
     def assign(self, target: cst.BaseExpression, value: Value) -> None:
         statements.assign(self, target, value)
 

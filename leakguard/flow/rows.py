@@ -33,6 +33,7 @@ class By(Enum):
 
 RANDOM = (By.SPLIT, By.FOLD, By.SAMPLE)
 TRAINING, HELD_OUT = 0, 1
+BY_NAME = "names"  # what makes a split that the flow of values does not show
 
 
 @dataclass(eq=False, slots=True)

@@ -38,8 +38,7 @@ if TYPE_CHECKING:
 def assign(run: Interpreter, target: cst.BaseExpression, value: Value) -> None:
     if isinstance(target, cst.Name):
         note_name(run, target.value, value)
-        scope = run.frame.scope
-        run.store(scope.outer.get(target.value, scope).variables, target.value, value)
+        run.bind(target.value, value)
     elif isinstance(target, (cst.Tuple, cst.List)):
         _unpack(run, target, value)
     elif isinstance(target, cst.Subscript):

@@ -20,8 +20,8 @@ _VIEWS = ("values", "str", "dt", "cat", "A", "data", "dataset", "tensors", "arra
 
 def attribute(state: State, site: Site, data: Data, name: str) -> Value:
     """`data.name`"""
-    if data.form is Form.PLOT:
-        return data
+    if data.form is Form.PLOT or name == "plot":
+        return Data(form=Form.PLOT)
     symbol = hash((data.symbol, name))
     if name == "shape":
         return Items([length(data)], Data(symbol=symbol))

@@ -142,7 +142,7 @@ def _fit(call: Call) -> Value:
     model = estimator_of(call.state, value, "transformer" if unlabelled else "model")
     if _transforms(model):
         _learn(call, model, features)
-    elif model.role == "search":
+    elif model.role == "search" and not unlabelled:
         validation.search(call, value, features, label)
         inner = as_data(model.options.get("estimator")).estimator
         if inner and "eval_set" in call.kwargs:

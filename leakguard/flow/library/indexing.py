@@ -7,7 +7,7 @@ from leakguard.flow.columns import Column, Columns, loaded, single
 from leakguard.flow.events import Choose, Learn, Marks, Predict, Site, Window, among, only
 from leakguard.flow.library.derive import as_column, column_names
 from leakguard.flow.library.scores import first_ranked
-from leakguard.flow.rows import TRAINING, Bound, By, Cut, Rows, Step, narrow
+from leakguard.flow.rows import BY_NAME, TRAINING, Bound, By, Cut, Rows, Step, disjoint, narrow
 from leakguard.flow.state import State
 from leakguard.flow.values import (
     NONE,
@@ -135,6 +135,12 @@ def _rows_at(state: State, rows: Rows, index: Value, key: Key) -> Rows:
         return rows.then(Step(positions.symbol, 0, Cut(By.ITEM, key.site, loop=loop)))
     if positions.rows and (positions.rows.is_divided or _is_at_one(positions.rows)):
         return narrow(rows, positions.rows)
+    if (
+        positions.form is Form.POSITIONS
+        and positions.rows
+        and positions.rows.sources() < rows.sources()
+    ):
+        return narrow(rows, positions.rows)  # One of several stacked tables.
     if positions.form is Form.POSITIONS and not names.purpose(key.name):
         return rows
     if purpose := names.purpose(key.name):
@@ -147,7 +153,7 @@ def _rows_at(state: State, rows: Rows, index: Value, key: Key) -> Rows:
 def named_step(state: State, site: Site, key: int, purpose: str) -> Step:
     """One side of a split that only the names show."""
     side = (names.TRAIN, names.TEST, names.VALIDATION).index(purpose)
-    step = Step(hash(("named", key)), side, Cut(By.SPLIT, site))
+    step = Step(hash(("named", key)), side, Cut(By.SPLIT, site, BY_NAME))
     state.names[step] = purpose
     return step
 
@@ -170,11 +176,17 @@ def sliced(state: State, data: Data, index: Slice, site: Site) -> Rows:
     if all(moving) and state.loops:
         cut.loop = state.loops[-1]
         cut.name = "window" if cut.loop.slides else "batch"
-    cut.to_length = start is None and as_data(index.stop).form is Form.LENGTH
+    cut.to_length = start is None and is_length_of_others(index.stop, rows)
     if cut.start and cut.stop:
         return rows.then(Step(hash((cut.start, cut.stop)), TRAINING, cut))
     # A head and a tail that meet are the two sides of one cut.
     return rows.then(Step(hash(cut.start or cut.stop), int(cut.stop is None), cut))
+
+
+def is_length_of_others(count: Value | None, rows: Rows) -> bool:
+    length = as_data(count)
+    others = length.about.rows if length.form is Form.LENGTH and length.about else None
+    return others is not None and disjoint(others, rows)
 
 
 def _bound(value: Value | None) -> Bound | None:

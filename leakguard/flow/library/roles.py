@@ -222,3 +222,4 @@ BY_ROLE: dict[str, Callable[[Call], Value]] = {
     "model-loader": files.load_model,
     "saver": files.save,
 }
+KNOWN_ROLES = frozenset([*BY_ROLE, *_ESTIMATORS])

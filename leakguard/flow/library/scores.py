@@ -117,7 +117,7 @@ def _has_label(operands: Sequence[Value]) -> bool:
 
 def _may_be_label(truth: Data, prediction: Predict) -> bool:
     assert truth.rows
-    if truth.form is not Form.PLAIN or truth.estimator:
+    if truth.form is not Form.PLAIN or truth.estimator or names.is_key(truth.columns.only or ""):
         return False
     is_table = truth.rows.firm or truth.rows.is_divided or truth.rows.parts[0].source.transpose_of
     if not (is_table or truth.rows.sources() & prediction.rows.sources()):

@@ -6,9 +6,9 @@ from itertools import pairwise
 from leakguard.flow import names
 from leakguard.flow.events import Learn, Site, only
 from leakguard.flow.library.derive import derive
-from leakguard.flow.library.indexing import named_step, sliced
+from leakguard.flow.library.indexing import is_length_of_others, named_step, sliced
 from leakguard.flow.library.stacking import CHUNKS, copied
-from leakguard.flow.rows import HELD_OUT, RANDOM, TRAINING, By, Cut, Rows, Step, disjoint
+from leakguard.flow.rows import HELD_OUT, RANDOM, TRAINING, By, Cut, Rows, Step
 from leakguard.flow.state import Call, State
 from leakguard.flow.values import (
     Const,
@@ -198,9 +198,7 @@ def _drawn(call: Call, data: Data, key: int, replaces: bool) -> Data:
     if fraction == 1:
         return data.with_rows(data.rows)
     cut = Cut(By.SAMPLE, call.site, call.name if fraction is None else "fraction", shuffled=True)
-    measured = call.data(1, "n", "n_samples", "size", "k")
-    other = measured.about.rows if measured.form is Form.LENGTH and measured.about else None
-    cut.to_length = other is not None and disjoint(other, rows)
+    cut.to_length = is_length_of_others(call.arg(1, "n", "n_samples", "size", "k"), rows)
     return data.with_rows(rows.then(Step(key, HELD_OUT, cut)))
 
 

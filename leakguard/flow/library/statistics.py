@@ -143,7 +143,7 @@ def learning_function(call: Call) -> Value:
     """A function such as `zscore`, which learns and applies in one go."""
     data = call.data(0, "X", "x", "a")
     result = derive([data], keeps_columns=True)
-    fixed = call.name == "boxcox" and call.arg(1, "lmbda") is not None
+    fixed = data.form is Form.WINDOWED or (call.name == "boxcox" and call.arg(1, "lmbda"))
     if fixed or not along_rows(call) or only(marks_of(data), Predict, Evaluate):
         return result
     return _with_marks(result, learn(call, data, Learner.TRANSFORMER))

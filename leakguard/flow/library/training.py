@@ -93,17 +93,24 @@ def fit(call: Call, model: Estimator, features: Data, label: Data, goes_on: bool
     )
     if features is label:
         state.autoencoders = (event,)
-    record_fit(state, model, event, shaping(features) | made_by_models(features), goes_on)
+    record_fit(state, model, event, shaping(features) | made_by_models(state, features), goes_on)
 
 
-def made_by_models(features: Data) -> Marks:
+def made_by_models(state: State, features: Data) -> Marks:
     """A model whose output is a feature is a transformer. Out-of-fold predictions are fair."""
     return frozenset(
-        Learn(fit.site, Learner.TRANSFORMER, made.model.name, fit.rows, fit.label.blend().origins)
+        _as_learnt(state, made.model, fit)
         for made in among(marks_of(features), Predict)[-MAX_FITS:]
         for fit in made.fits[-1:]
         if not any(step.cut.by is By.FOLD for step in fit.rows.steps())
     )
+
+
+def _as_learnt(state: State, model: Estimator, fit: Fit) -> Learn:
+    """A model that predicts a named column may be filling a feature, and not know the label."""
+    saw_labels = not fit.label.only and fit not in state.autoencoders
+    predicted = fit.label.blend().origins
+    return Learn(fit.site, Learner.TRANSFORMER, model.name, fit.rows, predicted, saw_labels)
 
 
 def fit_and_score(call: Call, tables: list[Data]) -> Data | None:

@@ -40,7 +40,7 @@ def _out_of_fold(call: Call, model: Value, features: Data, label: Data, step: St
     rows = state.rows_of(features)
     state.align([features, label])
     event = fit_event(call.site, estimator, rows.then(step), features, features.label or label)
-    marks = settings_of(model) | shaping(features) | made_by_models(features)
+    marks = settings_of(model) | shaping(features) | made_by_models(state, features)
     fits = (state.emit(event),)
     return state.emit(
         Predict(call.site, estimator, rows.then(step.opposite()), fits, marks, NO_MARKS)

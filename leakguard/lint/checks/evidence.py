@@ -6,7 +6,7 @@ from functools import cached_property
 
 from leakguard.flow.events import Evaluate, Event, Predict, Scoring, Show, Site, Trace
 from leakguard.flow.names import TEST, TRAIN, VALIDATION
-from leakguard.flow.rows import HELD_OUT, By, Rows, Source, Step, contains, saw, union
+from leakguard.flow.rows import BY_NAME, HELD_OUT, By, Rows, Source, Step, contains, saw, union
 from leakguard.knowledge import Declared
 
 
@@ -128,7 +128,10 @@ class Evidence:
         trials = defaultdict(list)
         for prediction in self.trace.of(Predict):
             last = prediction.rows.parts[0].steps[-1:]
-            if last and last[0].cut.by is By.SPLIT and last[0].side >= HELD_OUT:
+            # Rows that are merely called `test` may be a competition's, which have no labels.
+            if any(
+                s.cut.by is By.SPLIT and s.side >= HELD_OUT and s.cut.name != BY_NAME for s in last
+            ):
                 trials[prediction.rows].append((prediction.order, prediction))
         for held in self.held_out:
             trials[held.rows].append((held.score.order, held.score.prediction))

@@ -89,11 +89,11 @@ def _reports_winner(evidence: Evidence, show: Show, choice: Choose, rows: Rows) 
         return False  # It is a line in the training log.
     if not show.marks.isdisjoint(choice.scores):
         return True
-    picks_epoch = choice.scores[-1].prediction.model.role == "network"
-    if picks_epoch and evidence.trace.purposes(rows) != {TEST}:
+    is_checkpoint = choice.loops and choice.scores[-1].prediction.model.role == "network"
+    if is_checkpoint and evidence.trace.purposes(rows) != {TEST}:
         return False
     # The winner is named beside a table of all the scores.
-    return choice.chooser is Chooser.COMPARISON and not evidence.shown.isdisjoint(choice.scores)
+    return choice.chooser is not Chooser.STOPPING and not evidence.shown.isdisjoint(choice.scores)
 
 
 def _leak(choice: Choose, basis: HeldOut, reported: Site, rescored: bool) -> Leak:
