@@ -7,10 +7,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from leakguard import catalogue
 from leakguard.findings import Finding, Span
 from leakguard.knowledge import Declared
+
+if TYPE_CHECKING:
+    from leakguard.source.document import Document
 
 UNREADABLE = "LG001"
 INTERNAL_ERROR = "LG003"
@@ -67,14 +71,23 @@ def file_finding(code: str, path: Path, message: str) -> Finding:
 def _examine(task: Task) -> Result:
     # These load only now, since most runs find all they need in the cache.
     from leakguard.source.document import UnreadableError, read_document
-    from leakguard.source.scanning import is_valid
 
     if os.path.isdir(task.path):
         return Result((file_finding(UNREADABLE, task.path, "This folder cannot be listed."),))
     try:
-        document = read_document(task.path, task.content)
+        document = read_document(task.path, task.content, trusting=True)
+        result = _analysed(task, document)
+        if not document.is_notebook and any(each.is_about_input for each in result.findings):
+            in_cells = read_document(task.path, task.content)
+            return result if in_cells == document else _analysed(task, in_cells)
     except UnreadableError as error:
         return Result((file_finding(UNREADABLE, task.path, f"Cannot read this file: {error}."),))
+    return result
+
+
+def _analysed(task: Task, document: "Document") -> Result:
+    from leakguard.source.scanning import is_valid
+
     if not task.may_evaluate and all(is_valid(cell.code) for cell in document.cells):
         return Result()
 

@@ -109,8 +109,9 @@ def one_per_cause(findings: Iterable[Finding]) -> list[Finding]:
     joined: dict[object, Finding] = {}
     for finding in findings:
         first = joined.setdefault(_cause(finding), finding)
-        onward = tuple(dict.fromkeys(first.related + finding.related))
-        joined[_cause(finding)] = replace(first, related=onward)
+        if first is not finding:
+            onward = tuple(dict.fromkeys(first.related + finding.related))
+            joined[_cause(finding)] = replace(first, related=onward)
     return list(joined.values())
 
 

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
+from functools import lru_cache
 from pathlib import Path
 
 from leakguard.lint.outline import Outline, Table
@@ -12,7 +13,7 @@ _FEW_SAVERS = 4
 _FEW_LOADERS = 10
 
 # For each folder, the files below it that use a table, with the table's folder as they spell it.
-Users = defaultdict[Path, dict[Path, str]]
+Users = defaultdict[str, dict[Path, str]]
 
 
 def suppliers(views: Mapping[Path, list[Outline]]) -> dict[Path, dict[str, list[Path]]]:
@@ -57,7 +58,7 @@ def _pairs(loaders: dict[Path, str], savers: dict[Path, str]) -> Iterator[tuple[
     spellings = {top: Counter(found.values()) for top, found in _by_folder(loaders).items()}
     for loader, own in loaders.items():
         nearest = []
-        for top in loader.parents:
+        for top in _folders_above(loader):
             if len(savers_below[top]) > _FEW_SAVERS + (loader in savers):
                 break
             # Many scripts may share one table, but then they spell its path as its saver does.
@@ -75,6 +76,12 @@ def _pairs(loaders: dict[Path, str], savers: dict[Path, str]) -> Iterator[tuple[
 def _by_folder(users: dict[Path, str]) -> Users:
     below: Users = defaultdict(dict)
     for path, spelling in users.items():
-        for top in path.parents:
+        for top in _folders_above(path):
             below[top][path] = spelling
     return below
+
+
+@lru_cache(maxsize=2**14)
+def _folders_above(path: Path) -> list[str]:
+    """As text, which a large project's many look-ups compare far faster than paths."""
+    return list(map(str, path.parents))

@@ -32,8 +32,11 @@ class Document:
         return next(texts, self.text).split("\n")
 
 
-def read_document(path: Path, content: bytes | None = None) -> Document:
-    """Read a file, or the given content as if it were that file."""
+def read_document(path: Path, content: bytes | None = None, trusting: bool = False) -> Document:
+    """Read a file, or the given content as if it were that file.
+
+    A broken script is cut at its cell markers. `trusting` saves the parse that would tell.
+    """
     content = read_content(path) if content is None else content
     if is_notebook(path):
         cells = [Cell(n, text, *translate_cell(text)) for n, text in cell_texts(content).items()]
@@ -41,4 +44,4 @@ def read_document(path: Path, content: bytes | None = None) -> Document:
     text = decode(path, content)
     if is_quarto(path):
         return Document(path, tuple(quarto_cells(text)), text=text)
-    return Document(path, tuple(marimo_cells(text) or script_cells(text)), text=text)
+    return Document(path, tuple(marimo_cells(text) or script_cells(text, trusting)), text=text)

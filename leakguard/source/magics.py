@@ -69,11 +69,13 @@ def translate_cell(text: str) -> Translation:
 
 def translate_lines(text: str) -> Translation:
     """Replace the magics that start a statement. A `%` within brackets or a string is Python's."""
-    if not any(sign.search(f"\n{text}\n") for sign in _SIGNS_OF_MAGIC):
-        return text, ()
+    signs = (found for sign in _SIGNS_OF_MAGIC for found in sign.finditer(f"\n{text}\n"))
+    last = max((found.end() for found in signs), default=-1)
     pieces, shell_rows, start, row = [], [], 0, 1
     while start <= len(text):
-        if magic := _MAGIC.match(text, start):
+        if start > last:
+            end, piece = len(text), text[start:]
+        elif magic := _MAGIC.match(text, start):
             end, piece, is_shell = _replace(magic)
             shell_rows += [row] * is_shell
         else:

@@ -22,12 +22,11 @@ _EXPORTED_PREFIX = {
 }  # fmt: skip
 
 
-def script_cells(text: str) -> list[Cell]:
+def script_cells(text: str, trusting: bool) -> list[Cell]:
     """One cell, unless a marked cell is broken or an export folded one into a string."""
     restored, folded = _restore_magics(text)
     code, shell_rows = translate_lines(restored)
-    marked = [match.start() for match in _MARKER.finditer(restored)]
-    is_broken = bool(marked) and not is_valid(code)
+    is_broken = not trusting and _MARKER.search(restored) and not is_valid(code)
     if not folded and not is_broken:
         return [Cell(None, text, code, shell_rows)]
     written, lines = text.split("\n"), restored.split("\n")
@@ -55,7 +54,7 @@ def _restore_magics(text: str) -> tuple[str, dict[int, str]]:
         return text, {}
     lines, folded = text.split("\n"), {}
     for row, line in enumerate(lines):
-        match = _EXPORTED_MAGIC.match(line)
+        match = _EXPORTED_MAGIC.match(line) if "get_ipython()" in line else None
         if not match or not (magic := _exported_magic(match["call"])):
             continue
         if "\n" not in magic:

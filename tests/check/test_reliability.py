@@ -55,6 +55,11 @@ def test_a_broken_cell_costs_only_that_cell():
     assert [(each["code"], each["cell"]) for each in records()] == [("LG002", 3), ("LG101", 4)]
 
 
+def test_a_broken_cell_of_a_script_costs_only_that_cell():
+    write({"a.py": f"# %%\nx = (\n# %%\n{SCALED}"})
+    assert found() == ["a.py:LG002", "a.py:LG101"]
+
+
 def test_a_file_past_the_size_limit_is_refused_unread():
     write({"a.ipynb": "", "b.py": SCALED})
     os.truncate("a.ipynb", files.MAX_BYTES + 1)
