@@ -10,19 +10,23 @@ if TYPE_CHECKING:
     from leakguard.flow.events import Marks, Site
 
 UNNAMED = ""
+RANDOM_DRAW = "<random>"  # a root that no table holds
 
 
 class Column(NamedTuple):
-    """`origins` are the columns that it was made from row by row; `roots` are the loaded ones."""
+    """`origins` are the columns that it was made from row by row; `roots` are the loaded ones.
+
+    `site` is where it was last assigned.
+    """
 
     marks: Marks = frozenset()
     origins: frozenset[str] = frozenset()
     roots: frozenset[str] = frozenset()
+    site: Site | None = None
 
     def merged(self, other: Column) -> Column:
-        return Column(
-            self.marks | other.marks, self.origins | other.origins, self.roots | other.roots
-        )
+        origins, roots = self.origins | other.origins, self.roots | other.roots
+        return Column(self.marks | other.marks, origins, roots, self.site or other.site)
 
 
 def loaded(name: str) -> Column:

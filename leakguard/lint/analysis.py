@@ -92,7 +92,8 @@ def _findings(causes: list[list[Leak]]) -> list[Finding]:
     spans = _spans(site for cause in causes for leak in cause for site in leak.sites)
     findings = []
     for first, *others in causes:
-        related = [Label("split here", spans[first.split])] if first.split else []
+        related = [Label("made here", spans[first.origin])] if first.origin else []
+        related += [Label("split here", spans[first.split])] if first.split else []
         related += [Label("scored here", spans[leak.score]) for leak in (first, *others)]
         related += [Label("called here", spans[first.caller])] if first.caller else []
         severity = "note" if first.is_note else catalogue.rule(first.code).severity

@@ -86,3 +86,10 @@ def test_repeated_statements_are_each_located():
     code = IMPORTS + experiment * 3
     rows = [row for row, line in enumerate(code.splitlines(), 1) if "scale(" in line]
     assert [finding.span.row for finding in findings(code)] == rows
+
+
+def test_a_feature_made_from_the_label_shows_where_it_was_made():
+    code = 'df = pd.read_csv("d.csv")\ndf.loc[df.y == 0, "a"] = 5\nX, y = df[["a", "b"]], df.y\n'
+    [finding] = findings(IMPORTS + code + SCORE)
+    path = [(label.message, label.span.row - IMPORTS.count("\n")) for label in finding.related]
+    assert path == [("made here", 2), ("split here", 4), ("scored here", 4)]

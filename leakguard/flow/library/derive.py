@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from leakguard.flow.columns import UNKNOWN_COLUMNS, Column, Columns, single
+from leakguard.flow.columns import RANDOM_DRAW, UNKNOWN_COLUMNS, Column, Columns, single
 from leakguard.flow.events import NO_MARKS, Marks
 from leakguard.flow.values import Const, Data, Form, Items, Value, as_data, marks_of, rank
 
@@ -39,6 +39,8 @@ def _form(lead: Data, others: list[Data]) -> Form:
 
 
 def _contribution(other: Data, lead: Data) -> Column:
+    if other.form is Form.NOISE:
+        return Column(other.marks, roots=frozenset([RANDOM_DRAW]))
     column = other.columns.blend() if other.columns is not UNKNOWN_COLUMNS else Column()
     return column._replace(marks=marks_of(other) - lead.marks)
 

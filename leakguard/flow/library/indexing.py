@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from leakguard.flow import names
-from leakguard.flow.columns import Column, Columns, loaded, single
+from leakguard.flow.columns import RANDOM_DRAW, Column, Columns, loaded, single
 from leakguard.flow.events import Choose, Learn, Marks, Predict, Site, Window, among, only
 from leakguard.flow.library.derive import as_column, column_names
 from leakguard.flow.library.scores import first_ranked
@@ -312,7 +312,10 @@ def put(state: State, data: Data, key: Key, value: Value) -> None:
     if complete and found and (len(key.parts) > 1 or not on_rows):
         condition = as_column(first, data) if on_rows and isinstance(first, Data) else None
         added = {
-            name: _assigned(data, name, value, len(found), on_rows, condition) for name in found
+            name: _assigned(data, name, value, len(found), on_rows, condition)._replace(
+                site=key.site
+            )
+            for name in found
         }
         data.columns = data.columns.assign(added)
     elif (name := data.columns.only) is not None and on_rows:
@@ -351,5 +354,5 @@ def _assigned(
     # A column that is replaced by its own earlier or later values is another column.
     shifted = not new.origins and among(new.marks, Window)
     own_name = frozenset([f"{name}, shifted" if shifted else name])
-    roots = new.roots if new.roots or isinstance(value, Const) else own_name
-    return Column(new.marks, new.origins | own_name, roots)
+    is_new = RANDOM_DRAW in new.roots or not (new.roots or isinstance(value, Const))
+    return Column(new.marks, new.origins | own_name, own_name if is_new else new.roots)

@@ -12,7 +12,10 @@ from leakguard.knowledge import Declared
 
 @dataclass(frozen=True)
 class Leak:
-    """One cause, and one score that it spoils. `is_note` lowers the rule's severity."""
+    """One cause, and one score that it spoils. `is_note` lowers the rule's severity.
+
+    `origin` is where the column that leaks was made.
+    """
 
     code: str
     site: Site
@@ -22,10 +25,11 @@ class Leak:
     score: Site
     caller: Site | None
     is_note: bool = False
+    origin: Site | None = None
 
     @property
     def sites(self) -> list[Site]:
-        return [site for site in (self.site, self.split, self.score, self.caller) if site]
+        return list(filter(None, [self.site, self.origin, self.split, self.score, self.caller]))
 
 
 @dataclass(frozen=True)

@@ -1,12 +1,18 @@
 """LG5: is the label, or something that gives it away, among the features?"""
 
 from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
 
 from leakguard.flow import names
-from leakguard.flow.events import Fit
+from leakguard.flow.events import Fit, Site
 from leakguard.lint.checks.evidence import Evidence, Leak
 
-_Verdict = tuple[str, str]
+
+class _Verdict(NamedTuple):
+    code: str
+    message: str
+    origin: Site | None = None
 
 
 def check(evidence: Evidence) -> Iterator[Leak]:
@@ -17,8 +23,8 @@ def check(evidence: Evidence) -> Iterator[Leak]:
                 *_label_leaks(fit),
                 *_unavailable(fit, evidence.declared.unavailable_columns),
             ]
-            for code, message in verdicts:
-                yield held.leak(code, site, message, "features taken here")
+            for code, message, origin in verdicts:
+                yield replace(held.leak(code, site, message, "features taken here"), origin=origin)
 
 
 def _label_leaks(fit: Fit) -> Iterator[_Verdict]:
@@ -27,7 +33,7 @@ def _label_leaks(fit: Fit) -> Iterator[_Verdict]:
         return
     label = fit.label.blend()
     if name and (own := features.certain(name)) and own.origins & label.origins:
-        yield "LG501", f"The label `{name}` is among the features"
+        yield _Verdict("LG501", f"The label `{name}` is among the features")
         return
     if fit.label_marks:  # A label made from other rows may share its source with the features.
         return
@@ -37,12 +43,13 @@ def _label_leaks(fit: Fit) -> Iterator[_Verdict]:
     sources = [features.certain(root) if root in read else None for root in roots]
     if sources and all(source and source.roots & roots for source in sources):
         listed = ", ".join(f"`{root}`" for root in sorted(roots))
-        yield "LG502", f"The label is made from {listed}, which the features still hold"
+        message = f"The label is made from {listed}, which the features still hold"
+        yield _Verdict("LG502", message, label.site)
         return
     telling = roots if len(roots) == 1 else label.origins & {name}
     for other, column in features.named.items():
         if column.origins & telling and other:
-            yield "LG502", f"The feature `{other}` is made from the label"
+            yield _Verdict("LG502", f"The feature `{other}` is made from the label", column.site)
             return
 
 
@@ -51,4 +58,5 @@ def _unavailable(fit: Fit, unavailable: tuple[str, ...]) -> Iterator[_Verdict]:
     for name in unavailable:
         made = features.exact and any(name in column.origins for column in features.named.values())
         if made or features.certain(name):
-            yield "LG504", f"`{name}` is not known at prediction time, but is among the features"
+            message = f"`{name}` is not known at prediction time, but is among the features"
+            yield _Verdict("LG504", message)
