@@ -92,7 +92,7 @@ def _breakdown(evaluation: Evaluation, review: Review) -> Iterator[str]:
     for cause in sorted(evaluation.causes, key=lambda each: -(each.gap or 0)):
         what = f"{cause.code} {rule(cause.code).name} at {printable(review.place(cause.span))}"
         rows.append((cause.gap, what + " (an equal part of a joint share)" * cause.pooled))
-        if cause.code.startswith("LG3") and evaluation.balance is not None:
+        if cause.code.startswith("LG3") and abs(evaluation.balance or 0) >= 0.0005:
             size = gaps.score(evaluation.balance, evaluation, "+")
             rows.append(
                 (None, f"  of which {size} is the changed class balance of the scored rows")

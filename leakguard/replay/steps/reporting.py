@@ -118,8 +118,8 @@ def _beside_balance(
     classes, counts = np.unique(labels, return_counts=True)
     if set(classes) != set(shares):
         return
-    predicted = as_vector(measure.outputs())
-    if predicted is not None and np.isin(predicted, classes).all():
+    predicted = _as_classes(as_vector(measure.outputs()), classes)
+    if predicted is not None:
         rare = min(shares, key=shares.__getitem__)
         scored.companions["minority recall"] = float(np.mean(predicted[labels == rare] == rare))
         scored.companions["balanced accuracy"] = float(balanced_accuracy_score(labels, predicted))
@@ -130,3 +130,11 @@ def _beside_balance(
         for each, size in zip(classes, sizes, strict=True)
     ]
     scored.rebalanced = measure.again(np.concatenate(rows))
+
+
+def _as_classes(outputs: Any, classes: Any) -> Any:
+    """Predicted classes as they are, and the probabilities of two classes cut at one half."""
+    if outputs is None or np.isin(outputs, classes).all():
+        return outputs
+    are_chances = outputs.dtype.kind == "f" and outputs.min() >= 0 and outputs.max() <= 1
+    return classes[(outputs > 0.5).astype(int)] if are_chances and len(classes) == 2 else None

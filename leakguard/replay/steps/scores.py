@@ -43,10 +43,20 @@ def step(run: Run, call: Call) -> Any:
     return PASS
 
 
-def predictions_in(*tracks: Track | None) -> list[Prediction]:
-    marks = (mark for track in tracks if track for mark in track.all_marks)
-    found = {mark for mark in marks if isinstance(mark, Prediction)}
-    return sorted(found, key=lambda each: each.time)
+def predictions_in(track: Track | None) -> list[Prediction]:
+    """The last prediction, and those beside it: of other folds, or of other models on its rows.
+
+    Others only passed through the table, as when a model fills gaps.
+    """
+    marks = track.all_marks if track else ()
+    found = sorted(
+        (each for each in marks if isinstance(each, Prediction)), key=lambda each: each.time
+    )
+    return [
+        each
+        for each in found
+        if each.place == found[-1].place or np.array_equal(each.ids, found[-1].ids)
+    ]
 
 
 def _on_predicted_rows(
@@ -71,11 +81,15 @@ def _at(call: Call, count: int, positions: Ints) -> Call:
     return call.mapped(lambda each: take(each, positions) if length(each) == count else each)
 
 
+def _latest(predictions: list[Prediction]) -> int:
+    return predictions[-1].time if predictions else -1
+
+
 def _measure(
     run: Run, call: Call, given: list[Any], name: str, greater: bool
 ) -> tuple[Call, Measure]:
     predicted = [predictions_in(run.tracks.of(each)) for each in given]
-    swapped = bool(predicted[0]) and not predicted[1]
+    swapped = _latest(predicted[0]) > _latest(predicted[1])
     call, given, track = _on_predicted_rows(run, call, given)
     labels, outputs = reversed(given) if swapped else given
     count = length(labels) or 0
