@@ -15,6 +15,7 @@ import matplotlib.pyplot as plt
 
 %matplotlib inline
 plt.rcParams.update({"figure.figsize": (9, 5), "font.size": 14})
+os.environ["OMP_NUM_THREADS"] = "1"  # On tables this small, threads only wait for each other.
 os.environ["TERM"] = "dumb"  # A cell's output cannot erase the audit's progress bar."""
 _ABOUT_COPIES = (
     "A cell that starts with `%%writefile` saves a working copy of a script. "

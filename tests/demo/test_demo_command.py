@@ -119,7 +119,7 @@ def test_a_notebook_runs_in_a_kernel_and_audits_the_edited_cell(tmp_path):
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", ())]
     printed = re.sub(r"\x1b\[[\d;?]*\w", "", "".join(each.get("text", "") for each in outputs))
     assert "`median` is computed on rows that are later scored" in printed
-    assert re.search(r"negligible: r2 of LinearRegression at notebook_leaky.py", printed)
+    assert "negligible: r2 of LinearRegression at notebook_leaky.py" in printed, printed
     assert "━" not in printed
     assert sum("image/png" in output.get("data", {}) for output in outputs) == 2
     assert before.items() <= contents(folder).items()
