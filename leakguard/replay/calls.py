@@ -1,6 +1,6 @@
 """One operation of the script: a call, an operator, a subscript or an attribute."""
 
-from collections.abc import Callable, ItemsView, Iterator, ValuesView
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from types import FrameType, ModuleType
 from typing import Any, Self
@@ -14,6 +14,7 @@ from leakguard.replay.script.sites import Key, Node, Place, Site, place_of
 PASS: Any = object()
 # Longer lists are data, not a handful of arguments.
 MAX_SPREAD = 1000
+_HOLDERS = (list, tuple, dict, type({}.values()), type({}.items()))
 
 
 @dataclass(slots=True)
@@ -96,14 +97,12 @@ class Call:
 
 def spread(value: Any, depth: int = 3) -> Iterator[Any]:
     yield value
-    if (
-        depth
-        and isinstance(value, list | tuple | dict | ValuesView | ItemsView)
-        and len(value) <= MAX_SPREAD
-    ):
+    if depth and isinstance(value, _HOLDERS) and len(value) <= MAX_SPREAD:
         for each in value.values() if isinstance(value, dict) else value:
-            if not isinstance(each, str | int):
+            if isinstance(each, _HOLDERS):
                 yield from spread(each, depth - 1)
+            elif not isinstance(each, (str, int)):
+                yield each
 
 
 def is_generator(value: Any) -> bool:

@@ -20,6 +20,7 @@ from leakguard.replay.calls import Call, describe, spread
 from leakguard.replay.run import Finished, Run
 from leakguard.replay.script.sites import Node, Place
 from leakguard.replay.steps import changes, choices, lists
+from leakguard.replay.steps.following import GROUPS
 
 _OPERATORS = {name.rstrip("_"): getattr(operator, name) for name in operator.__all__}
 _PLAIN = {int, str, bool, bytes, type(None), range, set, frozenset, re.Pattern, re.Match}
@@ -135,7 +136,9 @@ class Hooks:
         if self.run.passive:
             return items
         self._touch(site, items)
-        if track := self.run.tracks.rowed(items):
+        if isinstance(items, GROUPS) and self.run.tracks.rowed(items):
+            items = self._perform(site, list, "list", "builtins", None, (items,), {})
+        elif track := self.run.tracks.rowed(items):
             lists.walk(self.run, items, track)
             return items
         if type(items) in _PLAIN:

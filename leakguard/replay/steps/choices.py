@@ -32,11 +32,14 @@ def show(run: Run, values: Iterable[Any]) -> None:
             # One number cannot show more than the scores that it equals.
             is_one = len(scores) > 1 and np.ndim(value) == 0
             for score in _among(scores, _numbers(value)) if is_one else scores:
-                score.shown |= not (score.roots and _is_root(score, value))
+                score.shown |= _is_shown_by(score, value)
 
 
-def _is_root(score: Score, value: Any) -> bool:
-    return isinstance(value, float) and not np.isclose(abs(value), abs(score.value), 1e-3)
+def _is_shown_by(score: Score, value: Any) -> bool:
+    if score.is_search and score.latent:  # Only the winning entry of the search's table counts.
+        return isinstance(value, float) and bool(_among([score], _numbers(value)))
+    is_other = isinstance(value, float) and not np.isclose(abs(value), abs(score.value), 1e-3)
+    return not (score.roots and is_other)
 
 
 @contextmanager
@@ -49,7 +52,7 @@ def watching(run: Run, call: Call) -> Iterator[None]:
     yield
     if call.name in _OPTIMISERS or (call.name in _PICKS and len(journal.scores) > before):
         _note(run, journal, call, _commonest(list(journal.scores.values())[before:]), True)
-    elif call.name in _PICKS:
+    elif call.name in _PICKS and before:
         _picked(run, journal, call)
     elif call.name in _COMPARISONS and not any(map(run.tracks.rowed, call.args)):
         sides = [scores_in(run, [each]) for each in call.args]
@@ -75,7 +78,8 @@ def _picked(run: Run, journal: Journal, call: Call) -> None:
     if keyed := getattr(call.kwargs.get("key"), "__self__", None):
         given = [keyed]
     values = [each for value in given for each in spread(value)]
-    scores = scores_in(run, values)
+    if not (scores := scores_in(run, values)):
+        return
     if isinstance(frame := call.subject, pd.DataFrame) and call.owner is frame:
         by = call.argument(call.name.startswith("n"), "by", "columns")
         values = [frame if by is None else frame[by if np.ndim(by) == 0 else by[0]]]

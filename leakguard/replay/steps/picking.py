@@ -23,7 +23,7 @@ from leakguard.replay.steps.following import GROUPS
 _BY_VALUE = {"dropna", "drop_duplicates", "query"}
 _BY_POSITION = {"sample", "sort_values", "head", "tail", "nlargest", "nsmallest", "take"}
 _BY_LABEL = {"drop", "sort_index"}
-_OF_GROUPS = {"sample", "head", "tail", "filter", "apply"}
+_OF_GROUPS = {"sample", "head", "tail", "filter", "apply", "get_group"}
 _OF_ARRAYS = {"delete", "repeat", "tile", "take", "flipud", "permutation"}
 
 
@@ -155,7 +155,7 @@ def _of_groups(call: Call, frame: Any) -> Picker | None:
         unchanged = np.array_equal(row_hashes(rows_at(positions)), row_hashes(result))
         return (positions if unchanged else None), result
 
-    return Picker("filter" if call.name == "filter" else "pick", pick, rows_at)
+    return Picker("filter" if call.name in ("filter", "get_group") else "pick", pick, rows_at)
 
 
 def _samples(function: Any) -> bool:

@@ -129,11 +129,17 @@ def _fit_winner(run: Run, call: Call, X: Any, y: Any, track: Track, refit: bool 
 
 
 def read(run: Run, call: Call) -> Any:
-    if call.name != "getattr" or call.args[1] != "best_score_" or not run.recording:
+    if (
+        call.name != "getattr"
+        or call.args[1] not in ("best_score_", "cv_results_")
+        or not run.recording
+    ):
         return PASS
     value = call.run()
     if score := run.recording.journal.scores.get(getattr(call.subject, _SCORE, None)):  # type: ignore[arg-type]
-        if score.latent:
+        if score.latent and call.args[1] == "best_score_":
             score.latent, score.span = False, call.site.span
         mark(run, value, score)
+        if isinstance(value, dict):
+            mark(run, tuple(each for name, each in value.items() if "mean_test" in name), score)
     return value

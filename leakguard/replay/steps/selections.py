@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
@@ -9,7 +10,7 @@ import numpy as np
 from leakguard.replay.calls import PASS, Call, is_generator
 from leakguard.replay.events import Selection
 from leakguard.replay.rows.tracks import Track, oldest
-from leakguard.replay.rows.values import PANDAS, Ints, Mask, is_first, length, take
+from leakguard.replay.rows.values import PANDAS, Ints, Mask, is_first, length, positions_in, take
 from leakguard.replay.run import Run
 from leakguard.replay.steps import following, lists, randomness
 from leakguard.replay.steps.picking import Picker, is_single, picker, row_key
@@ -25,6 +26,8 @@ def step(run: Run, call: Call) -> Any:
         return _shuffled_in_place(run, call, track)
     if call.role == "cut-at" and call.package == "numpy" and not call.option(1, "axis"):
         return _cut(run, call, track)
+    if call.function is list and isinstance(call.subject, following.GROUPS):
+        return _groups(run, call, track)
     if found := picker(call, track):
         return _picked(run, call, track, found)
     if call.name == "getitem" and _is_one_row(call, track):
@@ -158,6 +161,22 @@ def _cut(run: Run, call: Call, track: Track) -> list[Any]:
         rows = take(call.subject, positions)
         parts.append(run.issue(call, rows, track.at(positions, (call.key, part)), part))
     return parts
+
+
+def _groups(run: Run, call: Call, track: Track) -> list[tuple[Any, Any]]:
+    """A loop over groups, each of which is a filter of the frame's rows."""
+    assert track.view
+    frame, groups = track.view.frame, []
+    for part, (name, group) in enumerate(call.run()):
+        asked = partial(positions_in, frame.index, group.index)
+        if (positions := settled(run, call, track, asked, part, "filter")) is not None:
+            rows = frame.take(positions)
+            rows = (
+                rows[group.columns if group.ndim == 2 else group.name] if rows.ndim == 2 else rows
+            )
+            group = run.issue(call, rows, track.at(positions, (call.key, part)), part)
+        groups.append((name, group))
+    return groups
 
 
 def _is_one_row(call: Call, track: Track) -> bool:

@@ -24,6 +24,13 @@ def copies_by_sample():
     print(score(balanced[FEATURES], balanced.y))
 
 
+def copies_group_by_group():
+    df = noise_table(positives=0.15)
+    parts = [group.sample(250, replace=True) for _, group in df.groupby("y")]  # LG301
+    balanced = pd.concat(parts)
+    print(score(balanced[FEATURES], balanced.y))
+
+
 def copies_by_resample():
     X, y = noise(300, 4, 0.15)
     X_rare, y_rare = resample(X[y == 1], y[y == 1], n_samples=255)  # LG301
@@ -73,6 +80,7 @@ def table_spread_by_a_key():
 
 
 copies_by_sample()
+copies_group_by_group()
 copies_by_resample()
 jittered_copies()
 jittered_repeats()

@@ -53,6 +53,11 @@ def optimiser():
     print(study.best_value)
 
 
+def top_of_the_table():
+    search = GridSearchCV(tree(0), {"random_state": range(20)}, cv=3).fit(X, y)  # LG201 chance
+    print(max(search.cv_results_["mean_test_score"]))
+
+
 def self_tuning_model():
     penalty = LogisticRegressionCV(Cs=3, cv=3).fit(X, y).C_  # LG202
     print(cross_val_score(LogisticRegression(C=float(np.mean(penalty))), X, y).mean())  # harmless
@@ -69,5 +74,6 @@ best_of_a_dict_by_cv()
 threshold()
 luckiest_split()
 optimiser()
+top_of_the_table()
 self_tuning_model()
 tuned_on_the_training_rows()
