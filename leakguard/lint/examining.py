@@ -7,14 +7,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from leakguard import catalogue
 from leakguard.findings import Finding, Span
 from leakguard.knowledge import Declared
-
-if TYPE_CHECKING:
-    from leakguard.source.document import Document
+from leakguard.source.cell import UnreadableError
+from leakguard.source.files import decode, is_notebook, is_quarto, read_content
+from leakguard.source.scanning import is_valid
 
 UNREADABLE = "LG001"
 INTERNAL_ERROR = "LG003"
@@ -34,7 +33,6 @@ class Task:
     may_evaluate: bool
     size: int
     content: bytes | None = None
-    finish: None = None
 
 
 @dataclass(frozen=True)
@@ -69,31 +67,34 @@ def file_finding(code: str, path: Path, message: str) -> Finding:
 
 
 def _examine(task: Task) -> Result:
-    # These load only now, since most runs find all they need in the cache.
-    from leakguard.source.document import UnreadableError, read_document
-
     if os.path.isdir(task.path):
         return Result((file_finding(UNREADABLE, task.path, "This folder cannot be listed."),))
     try:
-        document = read_document(task.path, task.content, trusting=True)
-        result = _analysed(task, document)
-        if not document.is_notebook and any(each.is_about_input for each in result.findings):
-            in_cells = read_document(task.path, task.content)
-            return result if in_cells == document else _analysed(task, in_cells)
+        return _examine_content(
+            task, read_content(task.path) if task.content is None else task.content
+        )
     except UnreadableError as error:
         return Result((file_finding(UNREADABLE, task.path, f"Cannot read this file: {error}."),))
-    return result
 
 
-def _analysed(task: Task, document: "Document") -> Result:
-    from leakguard.source.scanning import is_valid
+def _examine_content(task: Task, content: bytes) -> Result:
+    """Each step is imported only when it is reached, since most runs stop early."""
+    is_script = not is_notebook(task.path) and not is_quarto(task.path)
+    if not task.may_evaluate and is_script and is_valid(decode(task.path, content)):
+        return Result()
 
+    from leakguard.source.document import read_document
+
+    document = read_document(task.path, content, trusting=task.may_evaluate)
     if not task.may_evaluate and all(is_valid(cell.code) for cell in document.cells):
         return Result()
 
     from leakguard.lint.analysis import analyse
 
     analysis = analyse(document, task.root, task.declared, task.producers)
+    is_broken = is_script and any(each.is_about_input for each in analysis.findings)
+    if is_broken and (in_cells := read_document(task.path, content)) != document:
+        analysis = analyse(in_cells, task.root, task.declared, task.producers)
     return Result(analysis.findings, analysis.dependencies)
 
 

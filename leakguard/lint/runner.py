@@ -4,6 +4,7 @@ import os
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
@@ -19,6 +20,8 @@ from leakguard.source.files import SUFFIXES
 from leakguard.source.listing import Listing
 
 T = TypeVar("T")
+# Paths are slow to make and to compare, unless they are one object.
+_path = lru_cache(maxsize=1024)(Path)
 Refinement = Callable[[Task, Result], Result]
 
 
@@ -58,7 +61,6 @@ class Runner:
     cache_dir: Path | None = None
     jobs: int = 1
     progress: Progress = _silently
-    finish: None = None
 
     def run(self, paths: Iterable[Path]) -> Outcome:
         runs = [_ProjectRun(self, project, asked) for project, asked in self._asked(paths).items()]
@@ -189,7 +191,7 @@ class _ProjectRun:
 
     def _load(self, name: str, task: Task) -> Result | None:
         entry = self.cache.load(name)
-        dependencies = [*map(Path, entry["dependencies"])] if entry else []
+        dependencies = [*map(_path, entry["dependencies"])] if entry else []
         if not entry or entry["key"] != self._key(task, dependencies):
             return None
         return Result(tuple(map(_finding, entry["findings"])), frozenset(dependencies))
@@ -250,7 +252,7 @@ def _fields(finding: Finding) -> dict[str, Any]:
 
 def _finding(fields: dict[str, Any]) -> Finding:
     def span(stored: dict[str, Any]) -> Span:
-        return Span(path=Path(stored.pop("path")), **stored)
+        return Span(path=_path(stored.pop("path")), **stored)
 
     related = tuple(Label(message, span(place)) for message, place in fields.pop("related"))
     return Finding(span=span(fields.pop("span")), related=related, **fields)
