@@ -192,6 +192,9 @@ def break_statement(run: Interpreter, node: cst.Break) -> Exit:
 
 
 def while_statement(run: Interpreter, node: cst.While) -> None:
+    counter = node.test.left if isinstance(node.test, cst.Comparison) else None
+    if isinstance(counter, cst.Name) and type(constant(run.evaluate(counter))) is int:
+        run.bind(counter.value, Data(form=Form.COUNTER))
     with run.looping():
         run.evaluate(node.test)
         run.execute(node.body)

@@ -31,6 +31,8 @@ _COLUMNS = _set("col cols column columns feature features feat feats channel cha
 _LABELS = _set("y label labels target targets class outcome")
 _NETWORKS = _set("model net network classifier clf cnn rnn lstm mlp gnn module")
 _SCORES = _set("acc accuracy loss cost error auc score scores evaluate eval metrics")
+_EVALUATING = _set("evaluate evaluation validate")
+_OBJECTIVES = _set("objective obj fitness")
 _TRUTHS = _set("actual true truth real observed expected test")
 _KEYS = _set("id ids key name path file filename url index")
 _SUBJECTS = _set("patient subject participant speaker")
@@ -156,6 +158,14 @@ def called(node: cst.CSTNode) -> str:
 
 def is_score(name: str) -> bool:
     return not _SCORES.isdisjoint(words(name))
+
+
+def is_evaluating(function: str) -> bool:
+    return not _EVALUATING.isdisjoint(words(function))
+
+
+def is_objective(function: str) -> bool:
+    return not _OBJECTIVES.isdisjoint(words(function))
 
 
 def is_best(name: str) -> bool:

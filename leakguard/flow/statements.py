@@ -11,7 +11,7 @@ from leakguard.flow import control, definitions, expressions, imports, names
 from leakguard.flow.columns import UNKNOWN_COLUMNS
 from leakguard.flow.control import Exit
 from leakguard.flow.events import Augment, Choose, Evaluate, among, only
-from leakguard.flow.library import containers, frames, indexing, operators, scores, splitting
+from leakguard.flow.library import containers, files, frames, indexing, operators, scores, splitting
 from leakguard.flow.library.indexing import Key
 from leakguard.flow.state import overwrite
 from leakguard.flow.values import (
@@ -132,6 +132,8 @@ def _assignment(run: Interpreter, node: cst.Assign) -> None:
         value = splitting.told_apart(run, run.site(node.value), value, _spellings(first))
     else:
         value = run.evaluate(node.value)
+    if isinstance(value, Data) and type(node.value) is cst.Call:
+        value = files.loaded_again(run, run.site(node.value), value, names.spelling(first))
     for target in node.targets:
         assign(run, target.target, run.decided(value))
 

@@ -129,12 +129,16 @@ class Items(Value):
 
 @dataclass(eq=False, slots=True)
 class Table(Value):
-    """A dict: the known `entries`, and values like `rest` under keys like `other_keys`."""
+    """A dict: the known `entries`, and values like `rest` under keys like `other_keys`.
+
+    Those keys start with `prefix`.
+    """
 
     entries: dict[object, Value]
     rest: Value | None = None
     other_keys: Value | None = None
     marks: Marks = NO_MARKS
+    prefix: str = ""
 
     def members(self) -> list[Value]:
         return [*self.entries.values(), *([self.rest] if self.rest else [])]

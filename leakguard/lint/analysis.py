@@ -80,7 +80,7 @@ def _by_cause(leaks: Iterable[Leak], path: Path) -> list[list[Leak]]:
     causes = []
     for group in groups.values():
         grave = [leak for leak in group if not _is_note(leak)] or group
-        grave.sort(key=lambda leak: catalogue.rule(leak.code).severity != "error")
+        grave.sort(key=lambda leak: (catalogue.rule(leak.code).severity != "error", leak.is_inner))
         by_score = {leak.score: leak for leak in reversed(grave)}
         causes.append(
             [by_score[site] for site in dict.fromkeys(x.score for x in grave)][:MAX_SCORES]

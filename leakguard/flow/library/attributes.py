@@ -1,8 +1,8 @@
 """The attributes of a table."""
 
 from leakguard.flow import names
-from leakguard.flow.events import Choose, Evaluate, Learn, Site, among, only, without
-from leakguard.flow.library import indexing
+from leakguard.flow.events import Choose, Evaluate, Learn, Predict, Site, among, only, without
+from leakguard.flow.library import indexing, scores
 from leakguard.flow.library.derive import derive
 from leakguard.flow.state import Call, State
 from leakguard.flow.values import (
@@ -27,6 +27,8 @@ def attribute(state: State, site: Site, data: Data, name: str) -> Value:
         return Items([length(data)], Data(symbol=symbol))
     if name in ("size", "ndim", "dtype", "dtypes", "name", "device"):
         return Data(symbol=symbol)
+    if name == "loss" and only(data.marks, Predict):  # of a Hugging Face model's output
+        return scores.score(state, site, [data])
     if name in ("params", "x") and among(data.marks, Choose):
         return Data(marks=without(data.marks, Evaluate))
     if data.rows is None and name in data.columns.named:

@@ -113,7 +113,8 @@ def get_item(state: State, value: Value, key: Key) -> Value:
 
 def _entry(table: Table, index: Value, default: Value | None = None) -> Value:
     if isinstance(index, Const):
-        found = table.entries.get(index.value) or table.rest or default or Data()
+        rest = table.rest if str(index.value).startswith(table.prefix) else None
+        found = table.entries.get(index.value) or rest or default or Data()
     else:
         found = join_all(table.members())
         found = Data() if isinstance(found, Const) else found

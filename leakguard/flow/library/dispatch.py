@@ -74,7 +74,7 @@ def call_function(dotted: str, call: Call) -> Value:
     if name in ("Thread", "Process") and (target := call.arg(None, "target")):
         call.name, call.args = "apply_async", [target, call.arg(None, "args") or Items([])]
         return builtins.run_in_pool(call)
-    if name == "delayed" and call.args:
+    if name in ("delayed", "vectorize") and call.args:
         return call.args[0]
     role = roles.declared_role(call.state.declared, dotted, name) or roles.function_role(
         package, name

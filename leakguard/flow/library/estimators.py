@@ -41,6 +41,7 @@ MAX_STEPS = 12
 _POSITIONAL = {
     "search": ("estimator", "param_grid"),
     "stopper": ("monitor",),
+    "checkpoint": ("filepath", "monitor", "verbose", "save_best_only"),
     "row-wise": ("func",),
     "trainer": ("model", "args"),
 }
@@ -169,8 +170,7 @@ def _is_search(value: Value) -> bool:
 
 
 def _history(scores: Marks) -> Data:
-    on_training_rows: dict[object, Value] = {name: Data() for name in ("loss", "accuracy", "acc")}
-    return Data(attributes={"history": Table(on_training_rows, Data(marks=scores))})
+    return Data(attributes={"history": Table({}, Data(marks=scores), prefix="val")})
 
 
 def _learn(call: Call, model: Estimator, features: Data) -> None:

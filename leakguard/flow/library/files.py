@@ -4,12 +4,12 @@ from pathlib import PureWindowsPath
 
 from leakguard.flow import names
 from leakguard.flow.columns import Columns
-from leakguard.flow.events import Choose, only
+from leakguard.flow.events import Augment, Choose, Site, only
 from leakguard.flow.library.derive import column_names
 from leakguard.flow.library.indexing import named_step
 from leakguard.flow.library.scores import show
-from leakguard.flow.rows import By
-from leakguard.flow.state import Call
+from leakguard.flow.rows import HELD_OUT, By, Cut, Step
+from leakguard.flow.state import Call, State
 from leakguard.flow.values import (
     NONE,
     Const,
@@ -18,13 +18,19 @@ from leakguard.flow.values import (
     Items,
     Table,
     Value,
+    all_marks,
     as_data,
     marked,
+    new_symbol,
     symbol_of,
     text_of,
 )
 
+_READERS = ("read_", "flow_from_directory", "ImageFolder", "image_dataset_from_directory")
 _PATHS = ("filepath_or_buffer", "path", "file", "fname", "io", "path_or_buf", "filename", "source")
+
+
+_PARTS_OF_A_FILE = ((1, "sheet_name", "key"), (None, "skiprows"))
 
 
 def _file_name(path: Value | None) -> str:
@@ -50,7 +56,7 @@ def load(call: Call) -> Value:
     given = as_data(path)
     if given.rows and given.rows.firm and given.rows.is_divided:
         return Data(given.rows)
-    sheet = symbol_of(call.arg(None, "sheet_name", "key") or NONE)
+    sheet = tuple(symbol_of(call.arg(*place) or NONE) for place in _PARTS_OF_A_FILE)
     rows = state.source(
         (text_of(path) if isinstance(path, Const) else given.symbol, sheet), _telling_part(path)
     )
@@ -60,6 +66,16 @@ def load(call: Call) -> Value:
         return Data(rows)
     index, _ = column_names(call.arg(None, "index_col"))
     return Data(rows, Columns(exact=True, site=call.site).drop(index))
+
+
+def loaded_again(state: State, site: Site, data: Data, name: str) -> Data:
+    """The training file, read once more as `test`: rows that are called unseen, but are not."""
+    purpose, reads = names.purpose(name), names.called(site.node).startswith(_READERS)
+    if not reads or purpose in (None, names.TRAIN) or data.rows is None or data.rows.parts[0].steps:
+        return data
+    if data.rows.purposes(state.names) != {names.TRAIN}:
+        return data
+    return data.with_rows(data.rows.then(Step(new_symbol(), HELD_OUT, Cut(By.MASK, site))))
 
 
 def was_saved(call: Call) -> bool:
@@ -77,11 +93,11 @@ def load_sample(call: Call) -> Value:
 
 
 def load_folder(call: Call) -> Value:
-    path, subset = call.data(0, "directory"), call.option(None, "subset")
-    rows = call.state.source(path.symbol, _file_name(call.arg(0, "directory")))
+    path, subset = call.arg(0, "directory", "root"), call.option(None, "subset")
+    rows = call.state.source(as_data(path).symbol, _file_name(path))
     if isinstance(subset, str) and (purpose := names.purpose(subset)):
         rows = rows.then(named_step(call.state, call.site, 0, purpose))
-    return Data(rows)
+    return Data(rows, marks=only(all_marks(call.operands), Augment))
 
 
 def load_model(call: Call) -> Value:

@@ -1,5 +1,6 @@
 """The methods of pandas and polars frames that need more than a role."""
 
+import re
 from collections.abc import Callable
 
 from leakguard.flow.columns import Column
@@ -32,6 +33,8 @@ from leakguard.flow.values import (
     marks_of,
     new_symbol,
 )
+
+_EQUALITY = re.compile(r"""\s*(\w+)\s*([=!]=)\s*["']?(\w+)["']?\s*""")
 
 
 def element_wise(call: Call) -> Value:
@@ -145,6 +148,8 @@ def _head(call: Call) -> Value:
     data, count = call.data(0), call.arg(1, "n") or Const(5)
     if data.form is Form.RANKED and constant(count) == 1:
         return scores.first_ranked(call.state, call.site, data)
+    if data.form is Form.GROUPED and data.rows:
+        data = data.with_rows(data.rows.then(*data.selects))
     piece = Slice(None, count) if call.name in ("head", "take") else Slice(count)
     if call.name == "take" and as_data(count).rows:
         return indexing.get(call.state, data, Key(call.site, [count], "iloc"))
@@ -155,8 +160,14 @@ def _head(call: Call) -> Value:
 
 def _query(call: Call) -> Value:
     data = call.data(0)
-    step = Step(call.data(1).symbol, 1, Cut(By.PICK, call.site))
-    return call.result(data.with_rows(data.rows and data.rows.then(step)))
+    steps: tuple[Step, ...] = (Step(call.data(1).symbol, 1, Cut(By.PICK, call.site)),)
+    if data.rows and (test := _EQUALITY.fullmatch(str(call.option(1)))):
+        column = indexing.column(call.state, data, test[1], call.site)
+        op = "Equal" if test[2] == "==" else "NotEqual"
+        steps = as_data(
+            operators.compare(call.state, call.site, op, column, Const(test[3]))
+        ).selects
+    return call.result(data.with_rows(data.rows and data.rows.then(*steps)))
 
 
 def _get_group(call: Call) -> Value:

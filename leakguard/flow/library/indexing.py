@@ -44,7 +44,7 @@ def get(state: State, data: Data, key: Key) -> Data:
         return data
     if data.form is Form.RANKED and constant(first) in (0, -1):
         return first_ranked(state, key.site, data)
-    if len(key.parts) == 1 and not key.accessor and not _picks_rows(data, first, key.name):
+    if len(key.parts) == 1 and not key.accessor and not _picks_rows(state, data, first, key.name):
         result = pick_columns(state, data, first, key.site)
     else:
         result = pick_rows(state, data, first, key)
@@ -82,7 +82,7 @@ def _symbol(part: Value) -> int:
     return symbol_of(part)
 
 
-def _picks_rows(data: Data, key: Value, spelling: str) -> bool:
+def _picks_rows(state: State, data: Data, key: Value, spelling: str) -> bool:
     if isinstance(key, Const):
         return type(key.value) is int
     if isinstance(key, Slice):
@@ -98,7 +98,15 @@ def _picks_rows(data: Data, key: Value, spelling: str) -> bool:
         return True
     if index.rows and index.rows.is_divided and not _is_at_one(index.rows):
         return True
-    return names.is_positions(spelling)
+    return names.is_positions(spelling) or bool(_purpose_of(state, index, data))
+
+
+def _purpose_of(state: State, index: Data, data: Data) -> str:
+    """What another table's name says of the rows that it lists, as `splits["test"]` does."""
+    if not (index.rows and data.rows) or index.rows.sources() & data.rows.sources():
+        return ""
+    purposes = index.rows.purposes(state.names)
+    return purposes.pop() if len(purposes) == 1 and data.rows.purposes(state.names) == {""} else ""
 
 
 def _is_at_one(rows: Rows) -> bool:
@@ -143,7 +151,7 @@ def _rows_at(state: State, rows: Rows, index: Value, key: Key) -> Rows:
         return narrow(rows, positions.rows)  # One of several stacked tables.
     if positions.form is Form.POSITIONS and not names.purpose(key.name):
         return rows
-    if purpose := names.purpose(key.name):
+    if purpose := names.purpose(key.name) or _purpose_of(state, positions, Data(rows)):
         step = named_step(state, key.site, 0, purpose)
     else:
         step = Step(symbol_of(index), 0, Cut(By.PICK, key.site))
@@ -302,7 +310,7 @@ def known_columns(data: Data) -> list[str]:
 def put(state: State, data: Data, key: Key, value: Value) -> None:
     """`data[key] = value`"""
     first, target = key.parts[0], key.parts[-1]
-    on_rows = len(key.parts) > 1 or bool(key.accessor) or _picks_rows(data, first, key.name)
+    on_rows = len(key.parts) > 1 or bool(key.accessor) or _picks_rows(state, data, first, key.name)
     found, complete = column_names(target)
     source = as_data(value)
     if data.rows is None or (not data.rows.firm and source.rows and source.rows.firm):

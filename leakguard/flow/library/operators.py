@@ -5,13 +5,13 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from leakguard.flow.events import Augment, Learn, Site, only
+from leakguard.flow.events import Augment, Learn, Predict, Site, only
 from leakguard.flow.joining import join
 from leakguard.flow.library.derive import column_names, derive, names_in
 from leakguard.flow.library.scores import compares_with_truth, measures_error, score
 from leakguard.flow.library.stacking import copied, stack
 from leakguard.flow.library.statistics import statistic
-from leakguard.flow.rows import By, Cut, Step, union
+from leakguard.flow.rows import By, Cut, Step, disjoint, union
 from leakguard.flow.state import Call, State
 from leakguard.flow.values import (
     MAX_ITEMS,
@@ -63,6 +63,8 @@ def binary(state: State, site: Site, op: str, left: Value, right: Value) -> Valu
         return score(state, site, [left, right])
     if op == "Divide" and (mean := _mean(state, site, as_data(left), as_data(right))):
         return mean
+    if op == "Add" and _are_two_parts(left, right):  # They must be lists.
+        return stack(site, [as_data(left), as_data(right)])
     data = derive([left, right], keeps_columns=True)
     data.symbol = hash((op, symbol_of(left), symbol_of(right)))
     if op in ("Add", "Divide"):
@@ -82,6 +84,13 @@ def binary(state: State, site: Site, op: str, left: Value, right: Value) -> Valu
     if a.form is Form.POSITIONS is b.form and op == "Subtract":
         return complement(a, b, site)
     return data
+
+
+def _are_two_parts(left: Value, right: Value) -> bool:
+    if not (isinstance(left, Data) and isinstance(right, Data) and left.rows and right.rows):
+        return False
+    is_one_table = left.rows.sources() == right.rows.sources()
+    return is_one_table and disjoint(left.rows, right.rows) and not only(left.marks, Predict)
 
 
 def _mean(state: State, site: Site, total: Data, count: Data) -> Value | None:

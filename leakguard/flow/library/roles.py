@@ -31,6 +31,7 @@ from leakguard.flow.library import (
 )
 from leakguard.flow.library.derive import derive
 from leakguard.flow.library.indexing import Key
+from leakguard.flow.rows import By, Cut, Step
 from leakguard.flow.state import Call
 from leakguard.flow.values import (
     Data,
@@ -118,7 +119,8 @@ def _wrapper(call: Call) -> Value:
     call.state.rows_of(data)
     if sampler.rows and sampler.rows.is_divided and sampler.form is Form.POSITIONS:
         return indexing.get(call.state, data, Key(call.site, [sampler], "iloc"))
-
+    if call.arg(None, "sampler") and data.rows and not data.rows.is_divided:
+        return data.with_rows(data.rows.then(Step(sampler.symbol, 0, Cut(By.PICK, call.site))))
     return data.copy()
 
 

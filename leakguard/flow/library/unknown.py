@@ -16,6 +16,7 @@ from leakguard.flow.library import (
     indexing,
     scores,
     training,
+    validation,
 )
 from leakguard.flow.library.derive import derive
 from leakguard.flow.state import Call
@@ -23,7 +24,9 @@ from leakguard.flow.values import (
     Const,
     Data,
     Form,
+    Function,
     Items,
+    Table,
     Value,
     all_marks,
     as_data,
@@ -48,24 +51,13 @@ _ACCUMULATING = ("update", "update_state", "add_batch")
 
 def unknown_call(call: Call) -> Value:
     """A call that no table knows is taken to work row by row."""
-    state = call.state
     operands = [*call.args, *(v for k, v in call.kwargs.items() if k not in _SIZES)]
-    is_arithmetic = call.package in _ARRAY_PACKAGES
-    if len(operands) > 1 and (
-        scores.measures_error(call.site, operands)
-        if is_arithmetic
-        else scores.compares_with_truth(operands)
-    ):
-        scored = scores.score(state, call.site, operands)
-        if call.is_method and call.name in _ACCUMULATING and isinstance(meter := operands[0], Data):
-            meter.marks = scored.marks
-        if not is_arithmetic:
-            return scored
-    if judged := _judged(call):
-        return judged
-    if (paired := _paired(call, operands)) is not None:
-        return paired
-    data = derive(operands, led=call.is_method)
+    guess = _scored(call, operands) or _judged(call) or _optimised(call) or _paired(call, operands)
+    return guess or _row_wise(call, operands)
+
+
+def _row_wise(call: Call, operands: list[Value]) -> Data:
+    state, data = call.state, derive(operands, led=call.is_method)
     keeps_rows = call.is_method or call.package in _ARRAY_PACKAGES or rank(data) > 1
     if purpose := _asked_for(call):
         data.rows = (
@@ -81,16 +73,41 @@ def unknown_call(call: Call) -> Value:
     return augmented(call, data)
 
 
+def _scored(call: Call, operands: list[Value]) -> Data | None:
+    """A call that is given predictions and labels. An array library's may also pass them on."""
+    if len(operands) < 2:
+        return None
+    if call.package in _ARRAY_PACKAGES:
+        if scores.measures_error(call.site, operands):
+            scores.score(call.state, call.site, operands)
+        return None
+    if not scores.compares_with_truth(operands):
+        return None
+    scored = scores.score(call.state, call.site, operands)
+    if call.is_method and call.name in _ACCUMULATING and isinstance(meter := operands[0], Data):
+        meter.marks = scored.marks
+    return scored
+
+
+def _optimised(call: Call) -> Data | None:
+    """A call that is given a function such as `fitness`."""
+    for operand in call.operands:
+        for given in operand.members() if isinstance(operand, Table) else [operand]:
+            if isinstance(given, Function) and names.is_objective(given.name):
+                return Data(marks=validation.optimise(call, given))
+    return None
+
+
 def _judged(call: Call) -> Data | None:
     """`report(model, X_test, y_test)` or `run(X_train, y_train, X_test, y_test)`, unseen."""
-    is_foreign = (
-        call.package not in _NEVER_SCORING and not call.is_method and len(call.operands) > 2
-    )
-    if not is_foreign and not names.is_score(call.name):
+    is_foreign = bool(call.package) and call.package not in _NEVER_SCORING
+    if len(call.operands) < 2 or not (is_foreign or names.is_score(call.name)):
         return None
     tables = list(map(as_data, call.operands))
     models = [table for table in tables if table.estimator and table.estimator.fits]
     features = [table for table in tables if rank(table) >= 3]
+    if is_foreign and features and names.is_evaluating(call.name) and rank(tables[0]) < 3:
+        models = models or tables[:1]
     if len(features) >= 4 and not models and not any(map(names.purpose, call.targets)):
         return training.fit_and_score(call, features)
     if models and len(features) >= (1 if names.is_score(call.name) else 2):

@@ -14,7 +14,7 @@ from leakguard.knowledge import Declared
 class Leak:
     """One cause, and one score that it spoils. `is_note` lowers the rule's severity.
 
-    `origin` is where the column that leaks was made.
+    `origin` is where the column that leaks was made. An `is_inner` score is a search's or a log's.
     """
 
     code: str
@@ -25,6 +25,7 @@ class Leak:
     score: Site
     caller: Site | None
     is_note: bool = False
+    is_inner: bool = False
     origin: Site | None = None
 
     @property
@@ -63,7 +64,8 @@ class HeldOut:
 
     def leak(self, code: str, site: Site, message: str, label: str, is_note: bool = False) -> Leak:
         split = self.split.cut.site if self.split else None
-        return Leak(code, site, message, label, split, self.score.site, self.score.caller, is_note)
+        score, is_inner = self.score, self.score.scoring in (Scoring.SEARCH, Scoring.LOG)
+        return Leak(code, site, message, label, split, score.site, score.caller, is_note, is_inner)
 
 
 class Evidence:

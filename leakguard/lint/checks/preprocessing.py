@@ -29,7 +29,8 @@ def _state_behind(held: HeldOut) -> list[Learn]:
 
 
 def _stays_within_groups(learnt: Learn, held: HeldOut) -> bool:
-    return learnt.per_group and held.split is not None and held.split.cut.by_group
+    in_turn = any(s.cut.name == "==" and not s.cut.equals for s in learnt.rows.steps())
+    return (learnt.per_group or in_turn) and held.split is not None and held.split.cut.by_group
 
 
 def _leak(evidence: Evidence, held: HeldOut, learnt: Learn) -> Leak:
