@@ -59,7 +59,7 @@ Arm = Callable[[], Exit | None]
 
 def choice_in(run: Interpreter, node: cst.CSTNode, test: Value) -> Marks:
     """The choice that a test makes, if it compares a score with a rival or the best so far."""
-    if isinstance(test, Data) and test.form is Form.RANKED and (run.loops or test.text):
+    if isinstance(test, Data) and test.form is Form.RANKED and (run.loops or test.between_rivals):
         return scores.choose(run, run.site(node), "the comparison", test.marks, Chooser.COMPARISON)
     return NO_MARKS
 
@@ -106,7 +106,7 @@ def if_statement(run: Interpreter, node: cst.If) -> Exit | None:
         known = None if _may_change(run, link) else truth(test)
         if known is None:
             chosen = choice_in(run, link.test, test)
-            tentative += among(chosen, Choose) if isinstance(test, Data) and not test.text else []
+            tentative += among(chosen, Choose) if not as_data(test).between_rivals else []
             marks |= chosen or only(marks_of(test), Choose, Learn, Evaluate, Predict)
         selects = test.selects if isinstance(test, Data) else ()
         if known is not False:

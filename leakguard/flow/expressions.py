@@ -195,7 +195,7 @@ def _comparison(run: Interpreter, node: cst.Comparison) -> Value:
     has_bar = any(isinstance(side, cst.BaseNumber) for side in (node.left, first.comparator))
     if isinstance(result, Data) and "Than" in op and not has_bar and among(result.marks, Evaluate):
         result.form = Form.RANKED
-        result.text = "rivals" if scores.are_rivals(left, right) else ""
+        result.between_rivals = scores.are_rivals(left, right)
     return result
 
 
@@ -204,7 +204,7 @@ def _conditional(run: Interpreter, node: cst.IfExp) -> Value:
     if (known := operators.truth(test)) is not None:
         return run.evaluate(node.body if known else node.orelse)
     value = join(run.evaluate(node.body), run.evaluate(node.orelse))
-    if as_data(test).text or among(marks_of(value), Evaluate):
+    if as_data(test).between_rivals or among(marks_of(value), Evaluate):
         return marked(value, control.choice_in(run, node.test, test))
     if isinstance(value, Data) and value.rows is None and isinstance(test, Data) and test.selects:
         return value.copy(marks_of(test)) if value.estimator else derive([test, value])

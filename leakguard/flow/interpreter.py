@@ -277,7 +277,7 @@ class Interpreter(State):
                 for function in callee.functions
             )
         if isinstance(callee, (Function, Class)):
-            if role := roles.declared_role(self.declared, "", callee.name):
+            if role := roles.declared_role(self.declared, callee.name):
                 call.name = callee.name
                 return roles.by_role(role, call) or Data()
             if isinstance(callee, Class):

@@ -13,16 +13,7 @@ from leakguard.flow.columns import Column, single
 from leakguard.flow.events import NO_MARKS, Choose, E, Event, Fit, Learn, Marks, Predict, Site, only
 from leakguard.flow.joining import join
 from leakguard.flow.rows import MAX_STEPS, By, Cut, Loop, Rows, Source, Step, whole
-from leakguard.flow.values import (
-    Const,
-    Data,
-    Items,
-    Value,
-    as_data,
-    constant,
-    marked,
-    new_symbol,
-)
+from leakguard.flow.values import Const, Data, Items, Value, as_data, constant, marked, new_symbol
 from leakguard.knowledge import Declared
 
 T = TypeVar("T")

@@ -45,6 +45,7 @@ class Form(Enum):
     EXPRESSION = auto()  # a polars expression
     BUNCH = auto()
     PLOT = auto()
+    POOL = auto()  # joblib's `Parallel`
     TRAINING_STEP = auto()  # of a TensorFlow 1 graph
 
 
@@ -53,7 +54,8 @@ class Data(Value):
     """A table, an array, or any object that is not known better.
 
     `marks` shaped every column. Equal symbols mean equal values. A boolean mask `selects` a step.
-    `text` is how a string ends.
+    `text` is how a string ends. A `strided` counter steps over rows. A comparison is
+    `between_rivals` when each side is the score of another model.
     """
 
     rows: Rows | None = None
@@ -68,13 +70,16 @@ class Data(Value):
     estimator: Estimator | None = None
     attributes: dict[str, Value] | None = None
     loops: tuple[Loop, ...] | None = None
+    strided: bool = False
+    between_rivals: bool = False
 
     def copy(self, marks: Marks = NO_MARKS) -> Data:
         """The same value with more marks, as a separate object."""
         marks = self.marks | marks if marks else self.marks
         return Data(
             self.rows, self.columns, marks, self.form, self.symbol, self.selects, self.about,
-            self.label, self.text, self.estimator, self.attributes, self.loops,
+            self.label, self.text, self.estimator, self.attributes, self.loops, self.strided,
+            self.between_rivals,
         )  # fmt: skip
 
     def with_rows(self, rows: Rows | None) -> Data:

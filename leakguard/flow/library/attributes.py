@@ -5,14 +5,7 @@ from leakguard.flow.events import Choose, Evaluate, Learn, Predict, Site, among,
 from leakguard.flow.library import indexing, scores
 from leakguard.flow.library.derive import derive
 from leakguard.flow.state import Call, State
-from leakguard.flow.values import (
-    Const,
-    Data,
-    Form,
-    Items,
-    Value,
-    marks_of,
-)
+from leakguard.flow.values import Const, Data, Form, Items, Value, is_table, marks_of
 
 MAX_NAMED_COLUMNS = 60
 _VIEWS = ("values", "str", "dt", "cat", "A", "data", "dataset", "tensors", "array")
@@ -31,41 +24,36 @@ def attribute(state: State, site: Site, data: Data, name: str) -> Value:
         return scores.score(state, site, [data])
     if name in ("params", "x") and among(data.marks, Choose):
         return Data(marks=without(data.marks, Evaluate))
+    if name == "T":
+        return transposed(state, data)
     if data.rows is None and name in data.columns.named:
         return indexing.column(state, data, name, site)
-    if (
-        data.rows is None
-        and (data.marks or data.columns.named)
-        and data.form is not Form.EXPRESSION
-    ):
-        if name == "T":
-            return data
+    is_expression = data.form is Form.EXPRESSION
+    if data.rows is None and (data.marks or data.columns.named) and not is_expression:
         return Data(marks=marks_of(data), form=data.form, symbol=symbol)
     if name == "columns":
         return _column_list(data)
     if name in ("index", "indices") and data.rows:
         marks = only(marks_of(data), Learn, Choose) if not data.rows.firm else frozenset()
         return Data(data.rows, marks=marks, form=Form.POSITIONS, symbol=symbol)
-    if (
-        name in _VIEWS
-        and data.form is not Form.BUNCH
-        and ((data.rows and data.rows.firm) or data.form is Form.EXPRESSION)
-    ):
+    if name in _VIEWS and data.form is not Form.BUNCH and (is_table(data) or is_expression):
         return data
-    if name == "T":
-        return transposed(state, data)
+    return _member(state, site, data, name, symbol)
+
+
+def _member(state: State, site: Site, data: Data, name: str, symbol: int) -> Data:
+    """A table's column, or whatever an unknown object holds."""
     if data.columns.only is not None:
         return derive([data])
     if data.rows and (data.rows.firm or data.rows.parts[0].steps):
         result = indexing.column(state, data, name, site).copy()
         result.symbol = symbol
         return result
-    is_table = names.is_table(name)
-    if is_table and names.purpose(name) and data.rows:
+    holds_rows = names.is_table(name)
+    if holds_rows and names.purpose(name) and data.rows:
         return indexing.column(state, data, name, site)
-    return Data(
-        state.source(symbol, name if is_table else "", is_table), marks=data.marks, symbol=symbol
-    )
+    rows = state.source(symbol, name if holds_rows else "", firm=holds_rows)
+    return Data(rows, marks=data.marks, symbol=symbol)
 
 
 def transposed(state: State, data: Data) -> Data:

@@ -3,18 +3,9 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-from leakguard.flow.events import (
-    Evaluate,
-    among,
-    only,
-)
+from leakguard.flow.events import Evaluate, among, only
 from leakguard.flow.joining import join_all
-from leakguard.flow.library import (
-    attributes,
-    files,
-    scores,
-    statistics,
-)
+from leakguard.flow.library import attributes, files, scores, statistics
 from leakguard.flow.library.containers import Zipped, as_items, element, set_item, sort_keys, update
 from leakguard.flow.library.derive import column_names, derive
 from leakguard.flow.library.indexing import Key
@@ -150,7 +141,7 @@ def unzip(rows: Value) -> Value:
 def _range(call: Call) -> Value:
     length = call.data(min(len(call.args), 2) - 1) if call.args else Data()
     about = length.about if length.form is Form.LENGTH else None
-    return Data(form=Form.COUNTER, about=about, text="strided" if len(call.args) > 2 else "")
+    return Data(form=Form.COUNTER, about=about, strided=len(call.args) > 2)
 
 
 def _next(call: Call) -> Value:

@@ -4,16 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from leakguard.flow import names
-from leakguard.flow.events import (
-    Choose,
-    Evaluate,
-    Learn,
-    Marks,
-    Predict,
-    Site,
-    only,
-    without,
-)
+from leakguard.flow.events import Choose, Evaluate, Learn, Marks, Predict, Site, only, without
 from leakguard.flow.joining import join_all
 from leakguard.flow.library import indexing, scores, splitting
 from leakguard.flow.library.indexing import Key
@@ -66,7 +57,7 @@ def element(state: State, site: Site, value: Value) -> Value:
         return data
     if data.form is Form.COUNTER:
         if loop:
-            loop.slides = data.text != "strided"
+            loop.slides = not data.strided
         return Data(form=Form.COUNTER)
     if data.rows is None:
         return Data(marks=marks_of(data)) if data.marks else _fresh_item(state, site)

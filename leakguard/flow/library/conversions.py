@@ -7,16 +7,7 @@ from leakguard.flow.joining import join_all
 from leakguard.flow.library import indexing, scores
 from leakguard.flow.library.derive import column_names
 from leakguard.flow.state import Call, State
-from leakguard.flow.values import (
-    Const,
-    Data,
-    Form,
-    Items,
-    Table,
-    Value,
-    as_data,
-    marks_of,
-)
+from leakguard.flow.values import Const, Data, Form, Items, Table, Value, as_data, marks_of
 
 
 def keeps_columns(call: Call) -> Value:

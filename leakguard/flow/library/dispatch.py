@@ -2,12 +2,7 @@
 
 from leakguard import knowledge
 from leakguard.flow import names
-from leakguard.flow.events import (
-    Choose,
-    Window,
-    only,
-    without,
-)
+from leakguard.flow.events import Choose, Window, only, without
 from leakguard.flow.library import (
     builtins,
     containers,
@@ -65,25 +60,31 @@ def call_function(dotted: str, call: Call) -> Value:
         return builtins.BUILTINS[name](call)
     if dotted.endswith(("path.join", "gfile.glob")):
         return files.join_path(call)
-    if name == "partial" and call.args:
-        return Partial(call.args[0], call.args[1:], call.kwargs)
+
     if dotted.endswith("path.exists") and files.was_saved(call):
         return Const(True)
     if dotted == "leakguard.getitem" and len(call.args) > 1:
         return containers.get_item(call.state, call.args[0], Key(call.site, call.args[1:2]))
-    if name in ("Thread", "Process") and (target := call.arg(None, "target")):
-        call.name, call.args = "apply_async", [target, call.arg(None, "args") or Items([])]
-        return builtins.run_in_pool(call)
-    if name in ("delayed", "vectorize") and call.args:
-        return call.args[0]
-    role = roles.declared_role(call.state.declared, dotted, name) or roles.function_role(
-        package, name
-    )
+    if wrapped := _wrap_function(call):
+        return wrapped
+    role = roles.declared_role(call.state.declared, name) or roles.function_role(package, name)
     if role and (result := roles.by_role(role, call)) is not None:
         return result
     if package in ("numpy", "pandas") and name in frames.METHODS:
         return frames.METHODS[name](call)
     return unknown.unknown_call(call)
+
+
+def _wrap_function(call: Call) -> Value | None:
+    """The calls that only arrange for a function to be called."""
+    if call.name == "partial" and call.args:
+        return Partial(call.args[0], call.args[1:], call.kwargs)
+    if call.name in ("Thread", "Process") and (target := call.arg(None, "target")):
+        call.name, call.args = "apply_async", [target, call.arg(None, "args") or Items([])]
+        return builtins.run_in_pool(call)
+    if call.name == "Parallel":
+        return Data(form=Form.POOL)
+    return call.arg(0) if call.name in ("delayed", "vectorize") else None
 
 
 def call_method(receiver: Value, call: Call) -> Value:
@@ -210,7 +211,7 @@ def call_object(value: Value, call: Call) -> Value:
     ):
         estimator_of(call.state, value, "network")
         return training.predict(call.state, call.site, value, features)
-    if call.name == "Parallel" or data.text == "Parallel":
+    if data.form is Form.POOL:
         return call.arg(0) or Data()
     call.args = [*call.args, Data(marks=marks_of(data))]
     return unknown.unknown_call(call)

@@ -5,15 +5,7 @@ from leakguard.flow.events import Learn, among
 from leakguard.flow.library import indexing
 from leakguard.flow.library.derive import column_names, derive
 from leakguard.flow.state import Call
-from leakguard.flow.values import (
-    Const,
-    Data,
-    Form,
-    Items,
-    Value,
-    as_data,
-    marks_of,
-)
+from leakguard.flow.values import Const, Data, Form, Items, Value, as_data, marks_of
 
 
 def expression(call: Call) -> Value:

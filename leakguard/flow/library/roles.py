@@ -6,14 +6,7 @@ from functools import cache
 
 from leakguard import knowledge
 from leakguard.flow import names
-from leakguard.flow.events import (
-    Augment,
-    Evaluate,
-    Learn,
-    Learner,
-    only,
-    without,
-)
+from leakguard.flow.events import Augment, Evaluate, Learn, Learner, only, without
 from leakguard.flow.library import (
     conversions,
     estimators,
@@ -33,16 +26,7 @@ from leakguard.flow.library.derive import derive
 from leakguard.flow.library.indexing import Key
 from leakguard.flow.rows import By, Cut, Step
 from leakguard.flow.state import Call
-from leakguard.flow.values import (
-    Data,
-    Form,
-    Instance,
-    Items,
-    Table,
-    Value,
-    all_marks,
-    as_data,
-)
+from leakguard.flow.values import Data, Form, Instance, Items, Table, Value, all_marks, as_data
 
 _NOT_METHODS = ("loader", "model-loader", "cut-at", "blank", "noise", "column", "wrapper", "repeat")
 _ESTIMATORS = (
@@ -52,7 +36,7 @@ _ESTIMATORS = (
 )  # fmt: skip
 
 
-def declared_role(declared: knowledge.Declared, dotted: str, name: str) -> str | None:
+def declared_role(declared: knowledge.Declared, name: str) -> str | None:
     """The role that the settings give to a class or function."""
     for role, listed in [
         ("splitter", declared.splitters),

@@ -1,15 +1,6 @@
 """Rows that are watched during training, and the early stopping that they steer."""
 
-from leakguard.flow.events import (
-    NO_MARKS,
-    Choose,
-    Chooser,
-    Evaluate,
-    Marks,
-    Scoring,
-    among,
-    only,
-)
+from leakguard.flow.events import NO_MARKS, Choose, Chooser, Evaluate, Marks, Scoring, among, only
 from leakguard.flow.library.scores import choose
 from leakguard.flow.library.training import estimator_of, evaluate, fit
 from leakguard.flow.rows import TRAINING, By, Cut, Step

@@ -4,20 +4,8 @@ import sys
 
 from leakguard import knowledge
 from leakguard.flow import names
-from leakguard.flow.events import (
-    Augment,
-    Evaluate,
-    Learn,
-    Predict,
-    among,
-    only,
-)
-from leakguard.flow.library import (
-    indexing,
-    scores,
-    training,
-    validation,
-)
+from leakguard.flow.events import Augment, Evaluate, Learn, Predict, among, only
+from leakguard.flow.library import indexing, scores, training, validation
 from leakguard.flow.library.derive import derive
 from leakguard.flow.state import Call
 from leakguard.flow.values import (
@@ -69,7 +57,7 @@ def _row_wise(call: Call, operands: list[Value]) -> Data:
         data.rows, data.form = state.unknown().rows, Form.PLAIN
     if call.name in ("RandomState", "default_rng"):
         data.form = Form.NOISE
-    data.loops, data.text = state.loops, "Parallel" if call.name == "Parallel" else ""
+    data.loops = state.loops
     return augmented(call, data)
 
 

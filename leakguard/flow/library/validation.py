@@ -1,16 +1,7 @@
 """Cross-validation, and the searches that choose by it."""
 
 from leakguard.flow.columns import Column, single
-from leakguard.flow.events import (
-    NO_MARKS,
-    Chooser,
-    Evaluate,
-    Fit,
-    Marks,
-    Predict,
-    Scoring,
-    only,
-)
+from leakguard.flow.events import NO_MARKS, Chooser, Evaluate, Fit, Marks, Predict, Scoring, only
 from leakguard.flow.library.scores import choose, show
 from leakguard.flow.library.splitting import fold_step
 from leakguard.flow.library.training import (
@@ -24,14 +15,7 @@ from leakguard.flow.library.training import (
 )
 from leakguard.flow.rows import Step
 from leakguard.flow.state import Call, State
-from leakguard.flow.values import (
-    Data,
-    Items,
-    Table,
-    Value,
-    all_marks,
-    marks_of,
-)
+from leakguard.flow.values import Data, Items, Table, Value, all_marks, marks_of
 
 
 def _out_of_fold(call: Call, model: Value, features: Data, label: Data, step: Step) -> Predict:
