@@ -61,7 +61,7 @@ def fixes(
         return importers
 
     def fix(path: Path) -> Fix:
-        project, content = runner.project_of(path), read_content(path)
+        project, content = runner.project_of(path), runner.listing.content(path)
         producers = links_in(project).producers(path)
         task = Task(path, project.root, project.settings.declared, producers, True, len(content))
         importers = importers_in(project)[path] if path.suffix == ".py" else []

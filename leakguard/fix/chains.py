@@ -66,7 +66,8 @@ def chains(program: Program, causes: Collection[ast.Call]) -> list[Chain]:
     found = []
     for chain in program.once(_whole_chains):
         steps = list(dropwhile(lambda step: step.causes.isdisjoint(causes), chain.steps))
-        found += [replace(chain, steps=steps)] if steps else []
+        early = [each for each in chain.early if each in steps]
+        found += [replace(chain, steps=steps, early=early)] if steps else []
     return found
 
 

@@ -11,7 +11,7 @@ from leakguard.fix.draft import Draft
 from leakguard.fix.marking import may_be_fixable
 from leakguard.fix.program import Program
 from leakguard.fix.rewrites.balancing import split_before_balancing
-from leakguard.fix.rewrites.moving import move, move_after_sampler
+from leakguard.fix.rewrites.moving import move, move_onward
 from leakguard.fix.rewrites.nesting import nest
 from leakguard.fix.rewrites.refits import reuse
 from leakguard.fix.rewrites.resampling import split_first
@@ -21,7 +21,7 @@ from leakguard.lint.examining import Task, examine
 from leakguard.source.document import read_document
 
 Rewrite = Callable[[Draft, ast.Call, Collection[ast.Call]], None]
-_PREPARING = (move, move_after_sampler, learn_from_training_rows)
+_PREPARING = (move, move_onward, learn_from_training_rows)
 # In order of preference.
 REWRITES: dict[str, tuple[Rewrite, ...]] = {
     "LG101": _PREPARING,
@@ -30,8 +30,8 @@ REWRITES: dict[str, tuple[Rewrite, ...]] = {
     "LG104": (reuse,),
     "LG201": (nest,),
     "LG202": (nest,),
-    "LG301": (move, move_after_sampler, split_first, split_before_balancing),
-    "LG302": (move, move_after_sampler),
+    "LG301": (move, move_onward, split_first, split_before_balancing),
+    "LG302": (move, move_onward),
 }
 
 

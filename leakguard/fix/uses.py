@@ -97,7 +97,7 @@ def reach(
                 continue
             yield use
             around = [use, *enclosing(program, use)]
-            is_spent = any(each in stops or _PREDICTING.match(method_name(each)) for each in around)
+            is_spent = any(each in stops or _ends_in_model(program, each) for each in around)
             if not is_spent and not _fills_another(program, use):
                 waiting += _outputs(program, program.owner[use], columns)
 
@@ -139,6 +139,13 @@ def _outputs(
     for name in (statement.changes | statement.touches) - statement.fitted:
         is_known = not target and not renames and statement.changes
         yield name, statement, written or (columns if is_known else None)
+
+
+def _ends_in_model(program: Program, node: ast.AST) -> bool:
+    """Whether a model takes the value, and gives back none of it."""
+    if isinstance(node, ast.Call) and method_name(node) == "fit":
+        return _call_effect(program, node, set()) is Effect.TRAINS
+    return bool(_PREDICTING.match(method_name(node)))
 
 
 def _fills_another(program: Program, use: ast.Name) -> bool:

@@ -56,8 +56,8 @@ def _write(draft: Draft, split: HoldOut, balancing: _Balancing) -> None:
     statements = sorted({program.owner[each] for each in nodes}, key=lambda each: each.order)
     for each in balancing.draws:
         _check_size(each)
-    for each in program.disturbers(table, statements[0], statements[-1]):
-        raise RefusedError(f"`{table.id}` changes at {each.place}")
+    for change in program.disturbers(table, statements[0], statements[-1]):
+        raise RefusedError(f"`{table.id}` changes at {change.place}")
     check_earlier_split(program, split, statements, statements[0])
     train, test = (draft.fresh(f"{table.id}_{side}") for side in ("train", "test"))
     options = [_option(draft, each, table.id) for each in split.call.keywords]
@@ -133,8 +133,13 @@ def _balancing(program: Program, joined: ast.Call) -> _Balancing | None:
 
 
 def _filtered(node: ast.expr) -> ast.Name | None:
+    """The table of `df[df.label == 1]`, `df[df.label]` or `df[~df.label]`."""
     match node:
-        case ast.Subscript(table, ast.Compare(column, [ast.Eq() | ast.NotEq()], [ast.Constant()])):
+        case (
+            ast.Subscript(table, ast.Compare(column, [ast.Eq() | ast.NotEq()], [ast.Constant()]))
+            | ast.Subscript(table, ast.UnaryOp(ast.Invert(), column))
+            | ast.Subscript(table, column)
+        ):
             return root_name(table) if same(root_name(table), root_name(column)) else None
     return None
 

@@ -6,16 +6,21 @@ import re
 from leakguard.fix.draft import Draft, bracketed
 from leakguard.fix.imports import available, imported
 from leakguard.fix.program import Statement
+from leakguard.fix.rewrites.strata import labels_at
 from leakguard.fix.scorings import HoldOut
-from leakguard.fix.syntax import RefusedError, assigned_value, called_name, names_in, root_name
-from leakguard.fix.tables import columns_named, columns_used, kind_of, rows_of
+from leakguard.fix.syntax import RefusedError, assigned_value, called_name, names_in
+from leakguard.fix.tables import kind_of, rows_of
 
 _COMMENT = "# Set the test rows aside first, so that nothing is learnt from them."
 _LEARNERS = ("transformer", "label-transformer", "composite", "sampler")
-_NEW_COLUMNS = re.compile(r"get_dummies|rename|merge|concat|join|assign|DataFrame|\.columns =")
+_AS_COLUMN = re.compile(r"^([^()]*)\.values\.reshape\(-1, 1\)$")
 
 
 def rows_text(draft: Draft, table: ast.expr, rows: str) -> str:
+    if match := _AS_COLUMN.search(ast.unparse(table)):
+        inner = next(x for x in ast.walk(table) if ast.unparse(x) == match[1])
+        if isinstance(inner, ast.expr) and kind_of(draft.program, inner) == "pandas":
+            return draft.text(table, {inner: rows_text(draft, inner, rows)})
     kind = kind_of(draft.program, table)
     if not kind:
         raise RefusedError(f"`{ast.unparse(table)}` may be a list, an array or a data frame")
@@ -108,7 +113,7 @@ class EarlySplit:
         """An option of the split as it can be written earlier. A constant's line comes along."""
         draft, program = self.draft, self.program
         if option.arg == "stratify" and names_in(option.value):
-            return f"stratify={self._labels(option.value)}"
+            return f"stratify={labels_at(draft, option.value, self.anchor)}"
         for each in program.disturbers(option, self.anchor, self.split.statement):
             (name, *_) = each.binds | each.changes
             is_only = program.writes[name] == [each] and each.block is self.anchor.block
@@ -117,47 +122,3 @@ class EarlySplit:
             settings.append(draft.text(each.node) + draft.trailing(each))
             draft.remove(each)
         return draft.text(option)
-
-    def _labels(self, node: ast.expr) -> str:
-        """The labels as they can be had before the steps."""
-        program = self.program
-        while program.disturbers(node, self.anchor, program.owner[node]):
-            if isinstance(node, ast.Name) and (value := program.value(node)) is not node:
-                node = value
-            elif getattr(node, "attr", "") == "values":
-                node = node.value  # type: ignore[attr-defined]
-            else:
-                return self._column(node)
-        return self.draft.text(node)
-
-    def _column(self, node: ast.expr) -> str:
-        """A label column of the very table that is learnt from, if it is as yet the same."""
-        program, table, root = self.program, root_name(self.table), root_name(node)
-        columns = columns_used(program, root) if root else None
-        is_column = root and program.parent[root] is node and columns
-        if root and table and is_column and kind_of(program, table) == "pandas":
-            rows = rows_of(program, root)
-            is_own = rows and rows == rows_of(program, root, self.anchor)
-            changes = program.disturbers(root, self.anchor, program.owner[node])
-            if is_own and not any(
-                self._may_alter(each, columns or frozenset()) for each in changes
-            ):
-                return self.draft.text(node)
-        raise RefusedError("the labels that the split is stratified by are made after this step")
-
-    def _may_alter(self, statement: Statement, columns: frozenset[str]) -> bool:
-        program, node = self.program, statement.node
-        targets = getattr(node, "targets", ())
-        keys = (each.slice for each in targets if isinstance(each, ast.Subscript))
-        written = [columns_named(program, each) for each in keys]
-        if written and all(written):
-            return any(columns & (each or frozenset()) for each in written)
-        words = {each.value for each in statement.nodes if isinstance(each, ast.Constant)}
-        is_new = _NEW_COLUMNS.search(ast.unparse(node)) and not self._is_named_above(columns)
-        return bool(is_new or words & columns)
-
-    def _is_named_above(self, columns: frozenset[str]) -> bool:
-        nodes = (x for each in self.program.statements[: self.anchor.order] for x in each.nodes)
-        return any(
-            getattr(x, "value", None) in columns for x in nodes if isinstance(x, ast.Constant)
-        )

@@ -10,7 +10,7 @@ from leakguard.fix.learners import ready_for_new_rows
 from leakguard.fix.rewrites.pipelines import Pipelines
 from leakguard.fix.scorings import Division
 from leakguard.fix.steps import Step
-from leakguard.fix.syntax import NOT_MOVABLE, RESAMPLES, RefusedError, keyword, method_name
+from leakguard.fix.syntax import NOT_MOVABLE, RefusedError, keyword
 from leakguard.fix.tables import kind_of
 
 # More steps than this read better where they are than repeated for each part.
@@ -34,12 +34,13 @@ def move(draft: Draft, cause: ast.Call, causes: Collection[ast.Call]) -> None:
     pipelines.rename_grids()
 
 
-def move_after_sampler(draft: Draft, cause: ast.Call, causes: Collection[ast.Call]) -> None:
-    """Move only what follows a sampler, which may then find a better rewrite of its own."""
-    others = [each for each in causes if method_name(each) not in RESAMPLES]
-    if len(others) == len(causes):
+def move_onward(draft: Draft, cause: ast.Call, causes: Collection[ast.Call]) -> None:
+    """Leave the earlier steps, which may not move, or may have a better rewrite of their own."""
+    owner = draft.program.owner
+    onward = [each for each in causes if owner[each].order >= owner[cause].order]
+    if len(onward) == len(causes):
         raise RefusedError(NOT_MOVABLE)
-    move(draft, cause, others)
+    move(draft, cause, onward)
 
 
 def _sharing(found: list[Chain], cause: ast.Call) -> list[Chain]:

@@ -3,13 +3,14 @@
 import ast
 from collections.abc import Collection
 
-from leakguard.fix.chains import chains
 from leakguard.fix.draft import Draft
 from leakguard.fix.imports import available
 from leakguard.fix.program import Program, Statement
 from leakguard.fix.rewrites.early_split import paragraph_start
-from leakguard.fix.scorings import HoldOut
-from leakguard.fix.syntax import NOT_MOVABLE, RefusedError, keyword, names_in
+from leakguard.fix.scorings import HoldOut, hold_outs
+from leakguard.fix.steps import Step, step_of
+from leakguard.fix.syntax import NOT_MOVABLE, RefusedError, keyword, names_in, same
+from leakguard.fix.tables import kind_of
 from leakguard.fix.uses import effect_of, reach
 
 COMMENT = "# Split first, so that only the training rows are resampled."
@@ -17,27 +18,60 @@ COMMENT = "# Split first, so that only the training rows are resampled."
 
 def split_first(draft: Draft, cause: ast.Call, causes: Collection[ast.Call]) -> None:
     program = draft.program
-    match chains(program, [cause]):
-        case [chain] if isinstance(split := chain.scoring, HoldOut) and len(chain.steps) == 1:
-            step = chain.steps[0]
-        case _:
-            raise RefusedError(NOT_MOVABLE)
-    if not (step.fit and step.fit.labels and step.target and step.new_labels and chain.labels):
+    step = step_of(program, program.owner[cause])
+    if not (step and step.fit and step.fit.labels and step.new_labels):
+        raise RefusedError(NOT_MOVABLE)
+    split = next((each for each in hold_outs(program) if _divides(program, each, step)), None)
+    if not split:
         raise RefusedError(NOT_MOVABLE)
     above = paragraph_start(draft, step.statement, step.source)
     check_earlier_split(program, split, [step.statement], above)
-    table, labels = draft.text(step.source), draft.text(step.fit.labels)
-    swaps = {chain.table: table} | dict.fromkeys(chain.places(chain.labels), labels)
-    if (strata := keyword(split.call, "stratify")) and names_in(strata) and strata not in swaps:
-        raise RefusedError("the split is stratified by something other than its labels")
+    inputs = [step.source, step.fit.labels]
+    swaps = dict(zip(split.parts, map(draft.text, inputs), strict=True))
+    if (strata := keyword(split.call, "stratify")) and names_in(strata):
+        if not same(strata, split.call.args[1]):
+            raise RefusedError("the split is stratified by something other than its labels")
+        swaps[strata] = draft.text(step.fit.labels)
     swaps[split.call.func] = available(draft, split.call.func, above)
     draft.insert_before(above, COMMENT, draft.text(split.statement.node, swaps), apart=True)
-    train, train_labels = (draft.text(split.parts[x][0]) for x in (chain.table, chain.labels))
-    draft.replace(step.source, train)
-    draft.replace(step.fit.labels, train_labels)
-    resampled = f"{step.target.id}, {step.new_labels.id}"
-    draft.replace(split.statement.node, f"{train}, {train_labels} = {resampled}")
+    trained = [draft.text(train) for train, _ in split.parts.values()]
+    for node, text in zip(inputs, trained, strict=True):
+        draft.replace(node, text)
+    resampled = ", ".join(map(draft.text, split.parts))
+    draft.replace(split.statement.node, f"{', '.join(trained)} = {resampled}")
     draft.repaired.add(cause)
+
+
+def _divides(program: Program, split: HoldOut, step: Step) -> bool:
+    """Whether a split takes a sampler's two results, at most renamed or put back into pandas."""
+    if len(split.parts) != 2 or not step.fit or not step.fit.labels:
+        return False
+    given = (step.source, step.fit.labels)
+    for node, source, result in zip(
+        split.parts, given, (step.target, step.new_labels), strict=True
+    ):
+        while not (isinstance(node, ast.Name) and program.origin(node) is step.statement):
+            if isinstance(node, ast.Name) and program.value(node) is not node:
+                node = program.value(node)
+            elif isinstance(node, ast.Call) and _restores(program, node, source):
+                node = node.args[0]
+            else:
+                return False
+        if not same(node, result):
+            return False
+    return True
+
+
+def _restores(program: Program, call: ast.Call, source: ast.expr) -> bool:
+    """Whether it gives resampled rows the form that the test rows will have."""
+    package, name = program.library_name(call.func)
+    if package != "pandas" or len(call.args) != 1 or kind_of(program, source) != "pandas":
+        return False
+    options = [ast.unparse(each) for each in call.keywords]
+    return name == "Series" or (name, options) == (
+        "DataFrame",
+        [f"columns={ast.unparse(source)}.columns"],
+    )
 
 
 def check_earlier_split(

@@ -12,7 +12,15 @@ from leakguard.fix.learners import Fit, Statistic, learner_at, parts_of, ready_f
 from leakguard.fix.program import Program, Statement
 from leakguard.fix.rewrites.early_split import EarlySplit, rows_text
 from leakguard.fix.scorings import HoldOut, hold_outs
-from leakguard.fix.syntax import RefusedError, called_name, names_in, receiver, root_name, same
+from leakguard.fix.syntax import (
+    RESAMPLES,
+    RefusedError,
+    called_name,
+    names_in,
+    receiver,
+    root_name,
+    same,
+)
 from leakguard.fix.tables import Rows, changes_rows, rows_of
 from leakguard.fix.uses import Effect, effect_of, enclosing, is_deferred, reach
 
@@ -49,6 +57,9 @@ def _check(program: Program, cause: ast.Call, splits: list[HoldOut]) -> list[Hol
     if not reached:
         raise RefusedError("its rows are not divided by a `train_test_split` in the same scope")
     rows = rows_of(program, _table(program, cause))
+    match rows:
+        case Rows((_, Statement(calls=calls))) if RESAMPLES & set(map(called_name, calls)):
+            raise RefusedError("its rows are resampled, which must be fixed first")
     for split in reached:
         if split.statement.scope is not statement.scope or split.statement.order <= statement.order:
             raise RefusedError("its rows are not divided by a `train_test_split` in the same scope")
@@ -146,34 +157,46 @@ def _hides_row_change(program: Program, start: Statement, split: HoldOut) -> boo
 
 
 def _restrict(draft: Draft, learner: Statistic | Fit, train: str) -> None:
-    program = draft.program
-    if isinstance(learner, Statistic):
-        table = _table(program, learner.call)
-        if table is learner.table:
-            return draft.replace(table, rows_text(draft, table, train))
-        if any(
-            isinstance(x, ast.Slice) or getattr(x, "attr", "") == "iloc"
-            for x in ast.walk(learner.table)
-        ):
-            raise RefusedError("it is learnt from a slice of the rows")
-        for each in names_in(learner.table):
-            if same(each, table):
-                draft.replace(each, rows_text(draft, each, train))
-            elif not _is_scalar(program, each):
-                raise RefusedError(f"its rows are picked by `{each.id}`")
-        return None
-    ready_for_new_rows(draft, learner)
-    given = {x: rows_text(draft, x, train) for x in (learner.table, learner.labels) if x}
-    if learner.method != "fit_transform":
+    if isinstance(learner, Fit):
+        _restrict_fit(draft, learner, train)
+    elif (table := _table(draft.program, learner.call)) is learner.table:
+        draft.replace(table, rows_text(draft, table, train))
+    else:
+        _restrict_filtered(draft, learner, table, train)
+
+
+def _restrict_filtered(draft: Draft, statistic: Statistic, table: ast.expr, train: str) -> None:
+    """A statistic such as `df[df.sex == "f"].age.mean()` must filter the training rows."""
+    program, statement = draft.program, draft.program.owner[table]
+    nodes = list(ast.walk(statistic.table))
+    if any(isinstance(x, ast.Slice) or getattr(x, "attr", "") == "iloc" for x in nodes):
+        raise RefusedError("it is learnt from a slice of the rows")
+    mentions = [each for each in names_in(statistic.table) if same(each, table)]
+    for each in set(names_in(statistic.table)).difference(mentions):
+        if not _is_scalar(program, each):
+            raise RefusedError(f"its rows are picked by `{each.id}`")
+    text = rows_text(draft, table, train)
+    if len(mentions) > 1 and not statement.inner:
+        name = draft.fresh(f"{mentions[0].id}_train", mentions[0].id)
+        draft.insert_before(statement, f"{name} = {text}")
+        text = name
+    for each in mentions:
+        draft.replace(each, text)
+
+
+def _restrict_fit(draft: Draft, fit: Fit, train: str) -> None:
+    ready_for_new_rows(draft, fit)
+    given = {each: rows_text(draft, each, train) for each in (fit.table, fit.labels) if each}
+    if fit.method != "fit_transform":
         for node, text in given.items():
             draft.replace(node, text)
-        return None
-    statement = program.owner[learner.call]
-    if statement.inner or sum("fit" in called_name(x) for x in statement.calls) > 1:
+        return
+    statement = draft.program.owner[fit.call]
+    if statement.inner or sum("fit" in called_name(each) for each in statement.calls) > 1:
         raise RefusedError(f"{statement.place} fits several things at once")
-    name, lines = learner.named(draft)
+    name, lines = fit.named(draft)
     draft.insert_before(statement, *lines, f"{name}.fit({', '.join(given.values())})")
-    return draft.replace(learner.call, f"{name}.transform({draft.text(learner.table)})")
+    draft.replace(fit.call, f"{name}.transform({draft.text(fit.table)})")
 
 
 def _is_scalar(program: Program, name: ast.Name) -> bool:
