@@ -9,7 +9,7 @@ from typing import Any
 from leakguard.replay.calls import PASS, Call
 from leakguard.replay.rows.values import ARRAYS, length
 from leakguard.replay.run import Run
-from leakguard.replay.steps import following
+from leakguard.replay.steps import following, randomness
 
 SLOW_SECONDS = 0.01
 _LOADER = re.compile(r"(read|load|fetch|make)_.*|load|loadtxt|genfromtxt|loadmat|fromfile")
@@ -19,6 +19,7 @@ def step(run: Run, call: Call) -> Any:
     if not _LOADER.fullmatch(call.name) or any(map(run.tracks.rowed, call.inputs())):
         return PASS
     if call.key in run.session.loads and not run.recording:
+        randomness.draw_anyway(call, call.run)
         return following.born(run, call, deepcopy(run.session.loads[call.key]))
     result = call.run()
     own = [run.saved[path] for path in run.paths_used if path in run.saved]

@@ -23,6 +23,7 @@ from leakguard.replay.steps.splits import rows_of
 # The score that a table or a curve stands for.
 _SUMMED_UP_BY = {
     "classification_report": metrics.accuracy_score,
+    "classification_report_imbalanced": metrics.accuracy_score,
     "confusion_matrix": metrics.accuracy_score,
     "precision_recall_fscore_support": metrics.accuracy_score,
     "roc_curve": metrics.roc_auc_score,
