@@ -210,7 +210,8 @@ def _kind(program: Program, node: ast.expr, depth: int) -> Kind | None:
             bundled = _bundled_kind(program, program.value(table))
             if bundled and name in ("data", "target"):
                 return bundled
-            return "pandas" if kind_of(program, table, depth) == "pandas" else None
+            if kind_of(program, table, depth) == "pandas":
+                return "array" if name == "index" else None if name in _NOT_COLUMNS else "pandas"
         case ast.Subscript(table, _):
             return kind_of(program, table, depth)
         case ast.BinOp(left, _, right):
@@ -266,7 +267,9 @@ def _call_kind(program: Program, call: ast.Call, depth: int) -> Kind | None:
     package, name = program.library_name(call.func)
     if package == "pandas":
         return (
-            "pandas" if re.match("read_|concat|get_dummies|merge|DataFrame|Series", name) else None
+            "pandas"
+            if re.match("read_(?!pickle)|concat|get_dummies|merge|DataFrame|Series", name)
+            else None
         )
     if package == "numpy" and name in _ELEMENTWISE and call.args:
         return kind_of(program, call.args[0], depth)
@@ -276,11 +279,17 @@ def _call_kind(program: Program, call: ast.Call, depth: int) -> Kind | None:
         return "array" if is_array else None
     method = method_name(call)
     if method in _TRANSFORMS and _library_of(program, receiver(call)) == "sklearn":
-        is_configured = program.words & {"set_output", "transform_output", "FunctionTransformer"}
-        return None if is_configured else "array"
+        return None if _may_give_frames(program, receiver(call)) else "array"
     if method in _NEUTRAL_METHODS | {"pop", "sample"}:
         return kind_of(program, receiver(call), depth)
     return "pandas" if method in _PANDAS_METHODS else "array" if method in _ARRAY_METHODS else None
+
+
+def _may_give_frames(program: Program, transformer: ast.expr) -> bool:
+    if program.words & {"set_output", "transform_output", "FunctionTransformer"}:
+        return True
+    foreign = {"category_encoders", "feature_engine", "sklearn_pandas", "TransformerMixin"}
+    return "ipeline" in called_name(program.maker(transformer)) and bool(program.words & foreign)
 
 
 def _library_of(program: Program, estimator: ast.expr) -> str:

@@ -13,7 +13,7 @@ from leakguard.fix.syntax import (
     receiver,
     root_name,
 )
-from leakguard.fix.tables import Columns, columns_used
+from leakguard.fix.tables import Columns, columns_used, kind_of, rows_of
 
 _SHOWING_PACKAGES = frozenset({
     "IPython", "collections", "logging", "matplotlib", "missingno", "numpy", "pandas", "plotly",
@@ -150,9 +150,12 @@ def _ends_in_model(program: Program, node: ast.AST) -> bool:
 
 def _fills_another(program: Program, use: ast.Name) -> bool:
     """Whether new rows are filled from this table, so that they follow the model's own rows."""
-    fills = (each for each in enclosing(program, use) if method_name(each) == "fillna")
-    roots = (root_name(each.func) for each in fills if isinstance(each, ast.Call))
-    return any(root and root.id != use.id for root in roots)
+    for node in enclosing(program, use):
+        if isinstance(node, ast.Call) and method_name(node) == "fillna":
+            filled = root_name(node.func)
+            is_table = kind_of(program, use) == "pandas"
+            return bool(filled and is_table and rows_of(program, filled) != rows_of(program, use))
+    return False
 
 
 def _call_effect(program: Program, call: ast.Call, seen: set[Statement]) -> Effect | None:
