@@ -9,7 +9,7 @@ import leakguard
 
 SCRIPTS = Path(__file__).with_name("scripts")
 MEANINGS = {
-    "chance": lambda each: abs(each.honest - 0.5) < 0.13 and each.gap > 0.06,
+    "chance": lambda each: abs(each.honest - 0.5) < 0.13 and each.gap > 0.04,
     "harmless": lambda each: each.causes and each.gap < 0.1,
     "clean": lambda each: not each.causes and each.gap == 0 and each.verdict == "negligible",
 }

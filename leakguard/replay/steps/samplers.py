@@ -38,7 +38,7 @@ def step(run: Run, call: Call) -> Any:
         visible = np.where(origins < 0, MADE_UP, np.flatnonzero(~hidden)[origins])
         positions = np.concatenate([visible, np.flatnonzero(hidden)])
         results = [_append(*pair, hidden) for pair in zip(sampled, given, strict=True)]
-    sampled_track = replace(track.at(positions), random=False)
+    sampled_track = replace(track.at(positions, (call.key, 0)), random=False)
     return tuple(run.issue(call, each, sampled_track, part) for part, each in enumerate(results))
 
 

@@ -31,7 +31,7 @@ def step(run: Run, call: Call) -> Any:
         return PASS
     if call.name in _FILLS or (call.name == "fillna" and call.kwargs.get("method")):
         return _fill(run, call, track)
-    if call.role == "learning-function" or _ranks_or_bins(call):
+    if call.role == "learning-function" or _bins_by_range(call):
         return rescaling.step(run, call, track)
     if (call.name in _TALLIES and call.package != "builtins") or call.function is sum:
         is_count = np.asarray(take(call.subject, np.arange(1))).dtype.kind != "f"
@@ -69,9 +69,8 @@ def _crosses_rows(call: Call) -> bool:
     return axis in (None, 0, "index") or (axis == -1 and np.ndim(call.subject) == 1)
 
 
-def _ranks_or_bins(call: Call) -> bool:
-    by_range = call.name == "cut" and isinstance(call.argument(1, "bins"), int)
-    return call.package == "pandas" and (by_range or call.name == "rank")
+def _bins_by_range(call: Call) -> bool:
+    return (call.package, call.name) == ("pandas", "cut") and type(call.argument(1, "bins")) is int
 
 
 def _statistic(run: Run, call: Call, track: Track, kind: Literal["statistic", "tally"]) -> Any:

@@ -73,6 +73,9 @@ class Inquiry:
         for (_, is_reserve), events in lines.items():
             code = self._code_of(events)
             yield Suspect("learning", code, events[0].span, _places(events), in_reserve=is_reserve)
+        for aside in self._samplers(on_path=False):
+            if self._saw_scored(aside.ids):
+                yield Suspect("learning", "LG301", aside.span, _places([aside]))
         for trim in self.label_filters():
             yield Suspect("resampling", "LG103", trim.span, _places([trim]))
 
@@ -132,10 +135,15 @@ class Inquiry:
             if not self.labels.discrete and on_label(each) and self._saw_scored(each.from_ids)
         ]
 
+    def _samplers(self, on_path: bool) -> list[Sampling]:
+        """Those whose rows reach the model or the score, or else those whose rows do not."""
+        path = {*self.division.fit.path, *self.division.path}
+        found = self.record.among(Sampling, self.claim.nodes, self.claim.time)
+        return [each for each in found if ((each.key, 0) in path) == on_path]
+
     def resamplings(self) -> list[Sampling | Selection]:
-        samplers = self.record.among(Sampling, self.claim.nodes, self.claim.time)
         events: list[Sampling | Selection] = [
-            *samplers,
+            *self._samplers(on_path=True),
             *filter(self._resamples, self._selections()),
         ]
         scored = self.division.scored

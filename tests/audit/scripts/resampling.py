@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 from imblearn.over_sampling import SMOTE, RandomOverSampler
+from imblearn.pipeline import make_pipeline
 from sklearn.metrics import balanced_accuracy_score, roc_auc_score
 from sklearn.model_selection import StratifiedKFold, cross_validate, train_test_split
 from sklearn.neighbors import KNeighborsClassifier
@@ -71,6 +72,12 @@ def training_rows_alone():
     print(model.score(X_test, y_test))  # clean
 
 
+def sampler_used_aside_and_in_a_pipeline():
+    (X, y), smote = noise(200, 4, 0.2), SMOTE(random_state=0)
+    smote.fit_resample(X, y)
+    print(cross_validate(make_pipeline(smote, KNeighborsClassifier()), X, y))  # clean
+
+
 def table_spread_by_a_key():
     rng = np.random.default_rng(0)
     centres = rng.normal(size=(12, 3))
@@ -87,4 +94,5 @@ jittered_repeats()
 smote_before_a_fold_loop()
 oversampled_training_rows_then_cv()
 training_rows_alone()
+sampler_used_aside_and_in_a_pipeline()
 table_spread_by_a_key()
