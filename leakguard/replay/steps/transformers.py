@@ -15,6 +15,7 @@ from leakguard.replay.steps.estimators import features_and_labels, learns, parts
 from leakguard.replay.steps.splits import rows_of
 
 _APPLIED_BY = {"fit_transform": "transform", "fit_predict": "predict"}
+_NOTED_BY = {"labels_": "predict", "negative_outlier_factor_": "score_samples"}
 
 
 def step(run: Run, call: Call) -> Any:
@@ -62,6 +63,7 @@ def _fitted_without(call: Call, X: Any, hidden: Mask) -> Any:
     _accept_new_categories(call.owner)
     fitted = call.mapped(lambda each: take(each, ~hidden) if length(each) == len(hidden) else each)
     result = fitted.run()
+    _extend_notes(call.owner, X, hidden)
     if call.name == "fit":
         return result
     # `fit_transform` may treat its own rows specially, as a target encoder does.
@@ -69,6 +71,16 @@ def _fitted_without(call: Call, X: Any, hidden: Mask) -> Any:
     if getattr(call.owner, "copy", None) is False and isinstance(X, np.ndarray):
         X[...] = result
     return result
+
+
+def _extend_notes(learner: Any, X: Any, hidden: Mask) -> None:
+    """Clusterers and outlier detectors keep a value for each row, which scripts read back."""
+    if hasattr(learner, "novelty"):
+        learner.novelty = True
+    for name, method in _NOTED_BY.items():
+        if hasattr(learner, name) and hasattr(learner, method):
+            held = getattr(learner, method)(take(X, hidden))
+            setattr(learner, name, interleave(getattr(learner, name), held, hidden))
 
 
 def _as_on_training_rows(run: Run, call: Call, X: Any) -> Any:

@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 from scipy.stats import zscore
+from sklearn.cluster import KMeans
 from sklearn.decomposition import PCA
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.feature_selection import SelectKBest, chi2
@@ -8,6 +9,7 @@ from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.metrics import accuracy_score, classification_report, mean_squared_error
 from sklearn.model_selection import cross_val_score, train_test_split
 from sklearn.naive_bayes import GaussianNB, MultinomialNB
+from sklearn.neighbors import LocalOutlierFactor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.tree import DecisionTreeClassifier
@@ -86,6 +88,14 @@ def outliers_dropped():
     print(LogisticRegression().fit(X_train, y_train).score(X_test, y_test))  # harmless
 
 
+def clusters_and_outliers_read_back():
+    df = signal_table()
+    detector = LocalOutlierFactor().fit(df[["a", "b"]])  # LG101
+    df = df[detector.negative_outlier_factor_ > -1.3].copy()
+    df["cluster"] = KMeans(4, n_init=1).fit(df[["a", "b"]]).labels_  # LG101
+    print(cross_val_score(GaussianNB(), df[["a", "b", "cluster"]], df.y).mean())  # harmless
+
+
 def refit_on_the_test_rows():
     df = signal_table()
     X_train, X_test, y_train, y_test = train_test_split(df[["a", "b"]], df.amount)
@@ -111,5 +121,6 @@ correlation_filter_in_numpy()
 words_chosen_on_all_texts()
 fills_and_scales_in_place()
 outliers_dropped()
+clusters_and_outliers_read_back()
 refit_on_the_test_rows()
 statistic_that_is_only_shown()
