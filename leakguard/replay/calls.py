@@ -14,7 +14,7 @@ from leakguard.replay.script.sites import Key, Node, Place, Site, place_of
 PASS: Any = object()
 # Longer lists are data, not a handful of arguments.
 MAX_SPREAD = 1000
-_HOLDERS = (list, tuple, dict, type({}.values()), type({}.items()))
+_HOLDERS: Any = (list, tuple, dict, type({}.values()), type({}.items()))
 
 
 @dataclass(slots=True)

@@ -96,10 +96,12 @@ def row_hashes(value: Any) -> Hashes:
 
 
 def _bits(numbers: NDArray[Any]) -> Hashes:
-    rounded = np.nan_to_num(numbers.astype(np.float32), nan=-1.5e38) + np.float32(0)
-    bits = rounded.view(np.uint32).astype(np.uint64)
-    mixed: Hashes = bits * (bits + np.uint64(0x9E3779B97F4A7C15))
-    return mixed
+    # Zero and NaN each have several forms.
+    rounded = np.add(numbers, 0, dtype=np.float32)
+    rounded[np.isnan(rounded)] = np.nan
+    bits: Hashes = rounded.view(np.uint32).astype(np.uint64)
+    bits *= bits + np.uint64(0x9E3779B97F4A7C15)
+    return bits
 
 
 def _multipliers(count: int) -> Hashes:

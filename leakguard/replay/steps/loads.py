@@ -1,4 +1,4 @@
-"""Work that is the same in every fold is done once: loading, and slow fixed preparation."""
+"""Work that is the same in every fold is done once: loading, and slow preparation."""
 
 import re
 import time
@@ -6,10 +6,13 @@ from collections.abc import Callable
 from copy import deepcopy
 from typing import Any
 
-from leakguard.replay.calls import PASS, Call
-from leakguard.replay.rows.values import ARRAYS, length
+from sklearn.base import BaseEstimator
+
+from leakguard.replay.calls import PASS, Call, is_generator
+from leakguard.replay.rows.values import ARRAYS, Ints, content, length
 from leakguard.replay.run import Run
 from leakguard.replay.steps import following, randomness
+from leakguard.replay.steps.estimators import plain_settings, role_of
 
 SLOW_SECONDS = 0.01
 _LOADER = re.compile(r"(read|load|fetch|make)_.*|load|loadtxt|genfromtxt|loadmat|fromfile")
@@ -56,6 +59,34 @@ def remembered(run: Run, call: Call, perform: Callable[[Run, Call], Any]) -> Any
     if is_slow and isinstance(result, ARRAYS) and run.tracks.of(result) and _is_pure(run, call):
         run.recording.journal.slow[call.key] = call.node
     return result
+
+
+def learn_once(run: Run, call: Call, ids: Ints) -> Any:
+    """Run a leaky step as it is. While its data stays the same, so does what it learns."""
+    learner, slot = call.owner, (learn_once, call.key)
+    if not run.plan.hides(ids).any() or not _stands_alone(learner):
+        return call.run()
+
+    def question() -> list[Any]:
+        return [plain_settings(learner), *map(content, call.inputs())]
+
+    if slot in run.cache and run.cache[slot][0] == question():
+        state, result = deepcopy(run.cache[slot][1])
+        vars(learner).update(state)
+        return learner if call.name == "fit" else result
+    start = time.perf_counter()
+    result = call.run()
+    if time.perf_counter() - start > 5 * SLOW_SECONDS:
+        run.cache[slot] = question(), deepcopy((vars(learner), result))
+    return result
+
+
+def _stands_alone(learner: Any) -> bool:
+    """Whether fitting changes nothing but the learner: no part, generator or input."""
+    if not isinstance(learner, BaseEstimator) or role_of(learner) == "composite":
+        return False
+    settings = learner.get_params()
+    return settings.get("copy", True) and not any(map(is_generator, settings.values()))
 
 
 def _is_pure(run: Run, call: Call) -> bool:

@@ -11,7 +11,7 @@ from leakguard.replay.events import Sampling
 from leakguard.replay.rows.tracks import MADE_UP
 from leakguard.replay.rows.values import PANDAS, Ints, length, row_hashes, stack, take
 from leakguard.replay.run import Run
-from leakguard.replay.steps import blanking, lists
+from leakguard.replay.steps import blanking, lists, loads
 from leakguard.replay.steps.estimators import features_and_labels
 from leakguard.replay.steps.splits import rows_of
 
@@ -27,7 +27,7 @@ def step(run: Run, call: Call) -> Any:
     run.event(Sampling, call, track.rows)
     hidden = run.hidden_from(call, track.rows)
     if hidden is None:
-        results = call.run()
+        results = loads.learn_once(run, call, track.rows)
         positions = _origins(call.owner, given[0], results[0])
     elif hidden.all():
         results, positions = tuple(take(each, hidden) for each in given), np.flatnonzero(hidden)
@@ -54,9 +54,17 @@ def _origins(sampler: Any, before: Any, after: Any) -> Ints:
     count = length(after) or 0
     if len(indices := getattr(sampler, "sample_indices_", ())) == count:
         return np.asarray(indices)
+    if _starts_with(after, before):
+        return np.where(np.arange(count) < len(before), np.arange(count), MADE_UP)
     old, new = (_numbered(row_hashes(each)) for each in (before, after))
     positions: Ints = old.get_indexer(new)
     return positions
+
+
+def _starts_with(after: Any, before: Any) -> bool:
+    """Oversamplers put their own rows last, and that is much quicker to see than to match rows."""
+    is_dense = isinstance(before, pd.DataFrame | np.ndarray)
+    return is_dense and np.array_equal(after[: len(before)], before)
 
 
 def _numbered(hashes: Any) -> pd.MultiIndex:

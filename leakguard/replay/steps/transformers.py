@@ -10,7 +10,7 @@ from leakguard.replay.calls import PASS, Call
 from leakguard.replay.events import Learning
 from leakguard.replay.rows.values import Mask, interleave, length, take
 from leakguard.replay.run import CannotReplay, Run
-from leakguard.replay.steps import blanking, following, lists, twins
+from leakguard.replay.steps import blanking, following, lists, loads, twins
 from leakguard.replay.steps.estimators import features_and_labels, learns, parts, role_of
 from leakguard.replay.steps.splits import rows_of
 
@@ -33,7 +33,7 @@ def step(run: Run, call: Call) -> Any:
     event = run.event(Learning, call, track.rows, _kind(transformer), twins.columns_of(X))
     name, hidden = type(transformer).__name__, run.hidden_from(call, track.rows)
     if hidden is None:
-        result = call.run()
+        result = loads.learn_once(run, call, track.rows)
     elif hidden.all():
         result = _as_on_training_rows(run, call, X)
     else:

@@ -13,6 +13,7 @@ from leakguard.replay.rows.values import Ints, as_table, positions_of
 from leakguard.replay.study.claims import Claim
 from leakguard.replay.study.labels import Labels
 from leakguard.replay.study.record import Record, overlap
+from leakguard.replay.study.suspects import columns_named_by
 
 
 def suspicions(record: Record, claim: Claim, labels: Labels) -> Iterator[Remark]:
@@ -30,7 +31,12 @@ def suspicions(record: Record, claim: Claim, labels: Labels) -> Iterator[Remark]
     if home is None or away is None:
         return
     table = as_table(home.data)
-    yield from _proxies(claim, home, table, labels)
+    named = (name for each in record.job.findings for name in columns_named_by(each))
+    corrected = {*record.options.drop, *named}
+    for proxy in _proxies(claim, home, table, labels):
+        can_drop = isinstance(home.data, pd.DataFrame) and str(proxy.column) not in corrected
+        hint = " --drop measures the score without it." * can_drop
+        yield Remark(f"{proxy}{hint}", home.span, "LG503")
     sides = _rows(table, home, train), _rows(as_table(away.data), away, test)
     where = (claim.division.split or home).span
     if not overlap(test, train):
@@ -53,7 +59,9 @@ def _rows(table: pd.DataFrame, source: Value, ids: Ints) -> pd.DataFrame:
     return table.iloc[at[at >= 0]]
 
 
-def _proxies(claim: Claim, source: Value, table: pd.DataFrame, labels: Labels) -> Iterator[Remark]:
+def _proxies(
+    claim: Claim, source: Value, table: pd.DataFrame, labels: Labels
+) -> Iterator[data_checks.LabelProxy]:
     assert claim.division
     features, ids = claim.division.fit.sample, claim.division.fit.sample_ids
     if features is None or ids is None or labels.by_id.empty:
@@ -64,13 +72,10 @@ def _proxies(claim: Claim, source: Value, table: pd.DataFrame, labels: Labels) -
     )
     at = positions_of(ids, source.ids)
     for proxy in data_checks.label_proxies(others, labels.of(source.ids)):
-        name, values = (
-            proxy.column,
-            pd.DataFrame(others[proxy.column]).iloc[at[at >= 0], 0].to_numpy(),
-        )
+        name = proxy.column
+        values = pd.DataFrame(others[name]).iloc[at[at >= 0], 0].to_numpy()
         by_name = isinstance(name, str) and any(
             str(each) == name or str(each).startswith(f"{name}_") for each in features
         )
         if by_name or any(True for _ in matching_columns(features[at >= 0], values)):
-            hint = " --drop measures the score without it." * isinstance(source.data, pd.DataFrame)
-            yield Remark(f"{proxy}{hint}", source.span, "LG503")
+            yield proxy
