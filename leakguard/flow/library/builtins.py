@@ -150,7 +150,9 @@ def _next(call: Call) -> Value:
 
 
 def _map(call: Call) -> Value:
-    function, given = call.arg(0) or Data(), call.args[-1]
+    if len(call.args) < 2:
+        return Data()
+    function, given = call.args[0], call.args[-1]
     if (
         len(call.args) == 2
         and call.name == "map"

@@ -183,7 +183,7 @@ def sliced(state: State, data: Data, index: Slice, site: Site) -> Rows:
     moving = [isinstance(end, Data) and end.form is Form.COUNTER for end in (start, index.stop)]
     if all(moving) and state.loops:
         cut.loop = state.loops[-1]
-        cut.name = "window" if cut.loop.slides else "batch"
+        cut.name = "window" if cut.loop.slides and not as_data(start).strided else "batch"
     cut.to_length = start is None and is_length_of_others(index.stop, rows)
     if cut.start and cut.stop:
         return rows.then(Step(hash((cut.start, cut.stop)), TRAINING, cut))

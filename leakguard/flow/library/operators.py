@@ -70,6 +70,7 @@ def binary(state: State, site: Site, op: str, left: Value, right: Value) -> Valu
     if op in ("Add", "Divide"):
         data.text = ("/" if op == "Divide" else "") + text_of(right) if text_of(right) else ""
     a, b = as_data(left), as_data(right)
+    data.strided = data.form is Form.COUNTER and (op == "Multiply" or a.strided or b.strided)
     if a.columns.only is not None and b.columns.only is not None:
         data.columns = derive([left, right]).columns
     if op == "BitAnd" and (a.selects or b.selects):

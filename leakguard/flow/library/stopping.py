@@ -75,10 +75,11 @@ def stop_by(call: Call) -> Value:
 
 
 def _watched(call: Call, model: Estimator, features: Data) -> Data | None:
-    given = call.arg(3 if call.name == "train" and call.package == "xgboost" else None, *_WATCHED)
+    given = call.arg(3 if call.name == "train" else None, *_WATCHED)
     if given is None and call.option(None, "validation_split") not in (None, 0) and features.rows:
         step = Step(hash("validation_split"), TRAINING, Cut(By.SPLIT, call.site))
-        model.fits[-1].rows = model.fits[-1].rows.then(step)
+        for last in model.fits[-1:]:
+            last.rows = last.rows.then(step)
         return features.with_rows(features.rows.then(step.opposite()))
     if isinstance(given, Items) and "validation_data" not in call.kwargs:
         pairs = call.kwargs.get("eval_set") and not any(

@@ -33,7 +33,9 @@ def check(evidence: Evidence) -> Iterator[Leak]:
 def _subjects_across_split(held: HeldOut, groups: list[Group]) -> Iterator[Leak]:
     for group in groups:
         subjects = sorted(filter(names.is_subject, group.columns))
-        if subjects and contains(group.rows, held.rows):
+        # The subject of a text is a topic, not a person.
+        is_text = any("text" in source.seen_columns for source in group.rows.sources())
+        if subjects and not is_text and contains(group.rows, held.rows):
             message = f"Rows of one `{subjects[0]}` land on both sides of the split"
             yield held.leak("LG603", group.site, message, "grouped here")
             return
