@@ -15,9 +15,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from leakguard.api.fixing import fixes
+from leakguard.fix.repairing import repair
+from leakguard.knowledge import Declared
+from leakguard.lint.examining import Task, collect_rarely, examine
 from leakguard.lint.runner import Runner
 from leakguard.source.document import read_document
-from leakguard.source.listing import Listing
 from leakguard.source.scanning import is_valid
 
 RUFF = [
@@ -40,20 +42,29 @@ def broken_cells(path, content):
     return sum(not is_valid(cell.code) for cell in read_document(path, content).cells)
 
 
-def harms(fix, runner):
+def leaks(task):
+    return [each for each in examine(task).findings if each.severity != "note"]
+
+
+def codes(findings):
+    return Counter(each.code for each in findings)
+
+
+def harms(fix):
     path, before, after = fix.path, fix.original, fix.repair.content
     if broken_cells(path, after) > broken_cells(path, before):
         yield "a syntax error"
     yield from undefined_names(path, after) - undefined_names(path, before)
-    _, again = fixes([path], replace(runner, listing=Listing({path: after})))
-    for each in again:
-        if each.repair.fixed:
-            yield "a second fix changes it"
-        codes = [Counter(finding.code for finding in x.repair.left) for x in (each, fix)]
-        yield from (f"a new {code}" for code in codes[0] - codes[1])
+    task = Task(path, path.parent, Declared(), {}, True, len(after))
+    old, new = (leaks(replace(task, content=each)) for each in (before, after))
+    expected = codes(old) - codes(fix.repair.fixed)
+    yield from (f"a new or remaining {code}" for code in codes(new) - expected)
+    if repair(task, after, [each for each in new if each.is_leak]).fixed:
+        yield "a second fix changes it"
 
 
 def main(folders):
+    collect_rarely()
     runner, start = Runner(use_cache=False), time.process_time()
     found, proposals = fixes([Path(each) for each in folders], runner)
     checked = time.process_time()
@@ -66,7 +77,7 @@ def main(folders):
         print(f"{code}  {fixed[code]:>4} of {total[code]:>4}")
     changed = [fix for fix in proposals if fix.repair.fixed]
     print(f"all    {fixed.total():>4} of {total.total():>4}, in {len(changed)} files")
-    found = [f"{fix.path}: {harm}" for fix in changed for harm in harms(fix, runner)]
+    found = [f"{fix.path}: {harm}" for fix in changed for harm in harms(fix)]
     print(*found, f"{len(found)} harms", sep="\n")
     return bool(found)
 

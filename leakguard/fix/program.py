@@ -7,7 +7,7 @@ from bisect import insort
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Literal, TypeVar, cast
 
@@ -121,6 +121,8 @@ class Program:
         self.hidden_words: set[str] = set()
         self._items: set[str] = set()
         self._answers: dict[object, object] = {}
+        self.origins = cache(self._origins)
+        self.binders = cache(self._binders)
         self._unread: list[Cell] = []
         for cell in document.cells:
             self._add_cell(cell)
@@ -156,7 +158,7 @@ class Program:
             raise RefusedError("it is in Python 2 code, or in a cell folded into a string")
         raise RefusedError(UNKNOWN_FORM)
 
-    def origins(self, name: str, at: Statement) -> set[Statement]:
+    def _origins(self, name: str, at: Statement) -> set[Statement]:
         """The statements that may have been the last to bind or change a name, before this one."""
         return self._latest(name, at, self.writes[name])
 
@@ -245,7 +247,7 @@ class Program:
         binders = [each for each in self.binders(name.id, at) if each.order < at.order]
         return binders[0] if len(binders) == 1 else None
 
-    def binders(self, name: str, at: Statement) -> set[Statement]:
+    def _binders(self, name: str, at: Statement) -> set[Statement]:
         """The statements that may have been the last to bind a name. A parameter's is its `def`."""
         return self._latest(name, at, [each for each in self.writes[name] if name in each.binds])
 

@@ -11,14 +11,11 @@ from leakguard.fix.syntax import (
     is_in_place,
     keyword,
     method_name,
-    names_in,
     receiver,
     root_name,
     same,
 )
 from leakguard.fix.tables import kind_of
-
-_WRAPPING_METHODS = ("toarray", "todense", "astype")
 
 
 @dataclass(eq=False)
@@ -107,17 +104,22 @@ def _in_place(program: Program, value: ast.expr, target: ast.expr) -> Step | Non
     table, columns = root_name(target), _columns(target)
     if not step or not table or step.frame or not (columns or target is table):
         return None
-    source = step.source
-    while isinstance(source, ast.Call) or getattr(source, "attr", "") == "values":
-        if method_name(source) not in ("", "reshape", "to_numpy") or not names_in(source):
-            return None
-        source = receiver(source) if isinstance(source, ast.Call) else source.value  # type: ignore[attr-defined]
+    source = _before_reshaping(step.source)
     if not same(root_name(source), table) or _listed(_columns(source)) != _listed(columns):
         return None
     if isinstance(columns, ast.Name) and kind_of(program, table) != "pandas":
         return None
     step.source, step.target, step.columns = root_name(source) or table, table, columns
     return step
+
+
+def _before_reshaping(node: ast.expr) -> ast.expr:
+    match node:
+        case ast.Attribute(inner, "values") | ast.Call(
+            ast.Attribute(inner, "reshape" | "to_numpy")
+        ):
+            return _before_reshaping(inner)
+    return node
 
 
 def _columns(node: ast.expr) -> ast.expr | None:
@@ -159,15 +161,12 @@ def _transformation(program: Program, value: ast.expr, target: ast.Name | None) 
 
 
 def _unwrapped(program: Program, node: ast.expr) -> ast.expr:
-    while isinstance(node, ast.Call):
-        if method_name(node) in _WRAPPING_METHODS:
-            node = receiver(node)
-        elif program.library_name(node.func) in (("pandas", "DataFrame"), ("numpy", "array")):
-            if len(node.args) > 1 or not (data := (node.args or [keyword(node, "data")])[0]):  # type: ignore[list-item]
-                break
-            node = data
-        else:
-            break
+    match node:
+        case ast.Call(ast.Attribute(inner, "toarray" | "todense" | "astype")):
+            return _unwrapped(program, inner)
+        case ast.Call(function, [inner]) | ast.Call(function, [], [ast.keyword("data", inner), *_]):
+            if program.library_name(function) in (("pandas", "DataFrame"), ("numpy", "array")):
+                return _unwrapped(program, inner)
     return node
 
 

@@ -138,6 +138,14 @@ def test_a_quarto_document_keeps_its_prose():
     assert path.read_bytes() == template.format(HEAD, SPLIT + MOVED + SCORE).encode()
 
 
+def test_marimo_cells_are_not_given_new_names():
+    body = "".join(f"    {line}" for line in LEAKY.splitlines(True))
+    text = f"import marimo\n\napp = marimo.App()\n\n\n@app.cell\ndef _():\n{body}    return\n"
+    path = save(text)
+    assert "marimo's cells would need other parameters" in run("fix", "--write").output
+    assert path.read_bytes() == text.encode()
+
+
 @pytest.mark.parametrize("source", sorted(INPUTS.iterdir()), ids=lambda path: path.name)
 def test_an_awkward_file_is_fixed_or_left_with_a_reason(source):
     path = Path(shutil.copy(source, "."))

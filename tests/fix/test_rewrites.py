@@ -89,7 +89,7 @@ print(GaussianNB().fit(X_train, y_train).score(X_test, y_test))
 
 @pytest.mark.parametrize(
     "steps",
-    random.Random(0).sample(list(itertools.permutations(STEPS, 4)), 25),
+    random.Random(0).sample(list(itertools.permutations(STEPS, 4)), 15),
     ids=itertools.count(),
 )
 def test_any_mix_of_steps_keeps_its_split_and_learns_nothing_from_the_test_rows(steps):

@@ -17,7 +17,6 @@ from leakguard.fix.syntax import (
     RefusedError,
     called_name,
     names_in,
-    receiver,
     root_name,
     same,
 )
@@ -98,31 +97,28 @@ def _reached(program: Program, learner: Statistic | Fit, splits: list[HoldOut]) 
 
 
 def _applications(program: Program, learner: Statistic | Fit) -> list[Statement]:
-    """The statements that apply what was learnt to these rows."""
+    """The statements that apply what was learnt to these rows, or read it."""
     statement = program.owner[learner.call]
     if isinstance(learner, Statistic) or not learner.estimator:
         return [statement]
     names = {each.id for each in [root_name(learner.estimator)] if each}
-    if learner.method == "fit_transform":
-        found = [statement]
-    else:
-        found, names = (
-            [statement] * (len(statement.calls) > 2 or not names),
-            names | statement.binds,
-        )
+    is_applied_here = learner.method == "fit_transform" or len(statement.calls) > 2 or not names
+    names |= set() if learner.method == "fit_transform" else statement.binds
     rows = rows_of(program, learner.table)
-    for use in (each for name in names for each in program.readers(name, statement)):
-        call = program.parent.get(program.parent[use])
-        is_applied = isinstance(call, ast.Call) and call.args and receiver(call) is use
-        if statement in program.origins(use.id, program.owner[use]) and "fit" not in called_name(
-            call
-        ):
-            is_new = is_applied and rows_of(program, call.args[0]) != rows  # type: ignore[union-attr]
-            is_state = called_name(call) == "" and not isinstance(
-                program.parent[use], ast.Attribute
-            )
-            found += [program.owner[use]] * (not is_new and not is_state)
-    return found
+    uses = (use for name in names for use in program.readers(name, statement))
+    users = (program.owner[use] for use in uses if _applies(program, use, statement, rows))
+    return [*[statement] * is_applied_here, *users]
+
+
+def _applies(program: Program, use: ast.Name, fitting: Statement, rows: Rows | None) -> bool:
+    """An estimator that is saved, refitted or given new rows just stays in step with the model."""
+    if fitting not in program.origins(use.id, program.owner[use]):
+        return False
+    holder = program.parent[use]
+    match program.parent.get(holder):
+        case ast.Call(function, [table, *_]) as call if function is holder:
+            return "fit" not in called_name(call) and rows_of(program, table) == rows
+    return isinstance(holder, ast.Attribute) and "fit" not in holder.attr
 
 
 def _table(program: Program, cause: ast.Call) -> ast.expr:
@@ -136,8 +132,9 @@ def _table(program: Program, cause: ast.Call) -> ast.expr:
 
 
 def _root(node: ast.expr) -> ast.Name | None:
-    while isinstance(node, ast.Attribute | ast.Subscript) or called_name(node) == "dropna":
-        node = node.func if isinstance(node, ast.Call) else node.value  # type: ignore[attr-defined]
+    match node:
+        case ast.Attribute(inner) | ast.Subscript(inner) | ast.Call(ast.Attribute(inner, "dropna")):
+            return _root(inner)
     return node if isinstance(node, ast.Name) else None
 
 
