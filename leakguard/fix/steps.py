@@ -115,9 +115,9 @@ def _in_place(program: Program, value: ast.expr, target: ast.expr) -> Step | Non
 
 def _before_reshaping(node: ast.expr) -> ast.expr:
     match node:
-        case ast.Attribute(inner, "values") | ast.Call(
-            ast.Attribute(inner, "reshape" | "to_numpy")
-        ):
+        case ast.Attribute(inner, "values"):
+            return _before_reshaping(inner)
+        case ast.Call(ast.Attribute(inner, "reshape" | "to_numpy")):
             return _before_reshaping(inner)
     return node
 
