@@ -12,6 +12,8 @@ from leakguard.evaluate.sharing.scoring import is_sklearn
 from leakguard.evaluate.sharing.shortcuts import Shortcut, shortcut_for
 
 PIPELINES = {("sklearn.pipeline", "Pipeline"), ("imblearn.pipeline", "Pipeline")}
+# The default of `transform_input`, before and since scikit-learn 1.10.
+_DEFAULT_INPUTS = (None, ("X_val",))
 
 
 @dataclass
@@ -95,7 +97,7 @@ def _steps(
 def _comes_apart(model: Any, candidate: dict[str, Any], fit_params: Collection[str]) -> bool:
     if (type(model).__module__, type(model).__name__) not in PIPELINES:
         return False
-    if getattr(model, "transform_input", None) is not None or not _is_valid(model):
+    if getattr(model, "transform_input", None) not in _DEFAULT_INPUTS or not _is_valid(model):
         return False
     names = {name for name, estimator in model.steps if estimator is not None}
     return (
