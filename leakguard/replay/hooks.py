@@ -24,6 +24,7 @@ from leakguard.replay.steps.following import GROUPS
 
 _OPERATORS = {name.rstrip("_"): getattr(operator, name) for name in operator.__all__}
 _PLAIN = {int, str, bool, bytes, type(None), range, set, frozenset, re.Pattern, re.Match}
+_TEXT = (str, re.Pattern)
 _CONTAINERS = {list, tuple, dict}
 _NEED_OWN_FRAME = {id(each) for each in (super, locals, globals, vars, dir, eval, exec)}
 _LOOK_ONLY = {id(each) for each in (len, range, isinstance, type, hasattr, int, chr, ord, id)}
@@ -71,10 +72,9 @@ class Hooks:
     def call(self, site: int, function: Any) -> Any:
         if self.run.passive or id(function) in _NEED_OWN_FRAME:
             return function
-        if type(function) is BuiltinMethodType and type(function.__self__) in (str, re.Pattern):
-            return (
-                partial(self._call, site, function) if function.__name__ == "format" else function
-            )
+        is_on_text = type(function) is BuiltinMethodType and type(function.__self__) in _TEXT
+        if is_on_text and function.__name__ != "format":
+            return function
         return partial(self._call, site, function)
 
     def _call(self, site: int, function: Any, /, *args: Any, **kwargs: Any) -> Any:

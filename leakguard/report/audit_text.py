@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from click import style
 
-from leakguard.audits import Audit, Evaluation, Remark
+from leakguard.audits import Audit, Evaluation, Interval, Remark
 from leakguard.catalogue import rule
 from leakguard.report import gaps
 from leakguard.report.escaping import printable
@@ -69,21 +69,15 @@ def _figures(evaluation: Evaluation) -> Iterator[tuple[str, str, str]]:
     if evaluation.status == "measured":
         count = len(evaluation.honest_scores)
         where = f"over {count} folds" if count > 1 else "on its own test rows"
-        honest, gap = (
-            gaps.interval(each, evaluation)
-            for each in (evaluation.honest_interval, evaluation.gap_interval)
-        )
+        honest = f"with every leak corrected {_within(evaluation.honest_interval, evaluation)}"
+        gap = f"what the leaks add {_within(evaluation.gap_interval, evaluation)}"
         yield "leaky", gaps.score(evaluation.leaky, evaluation), f"the script as written, {where}"
-        yield (
-            "honest",
-            gaps.score(evaluation.honest, evaluation),
-            f"with every leak corrected (95% interval {honest})",
-        )
-        yield (
-            "gap",
-            gaps.score(evaluation.gap, evaluation, "+"),
-            f"what the leaks add (95% interval {gap})",
-        )
+        yield "honest", gaps.score(evaluation.honest, evaluation), honest
+        yield "gap", gaps.score(evaluation.gap, evaluation, "+"), gap
+
+
+def _within(interval: Interval | None, evaluation: Evaluation) -> str:
+    return f"(95% interval {gaps.interval(interval, evaluation)})"
 
 
 def _breakdown(evaluation: Evaluation, review: Review) -> Iterator[str]:

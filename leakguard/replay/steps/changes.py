@@ -20,6 +20,7 @@ _CHANGES_DATA = {
     "discard", "setdefault", "popitem", "fill", "resize", "put", "isetitem", "eliminate_zeros",
 }  # fmt: skip
 _CHANGES_ARGUMENT = {"shuffle", "setattr", "next", "fill_diagonal", "putmask", "copyto", "place"}
+_SETTINGS = (str, int, float, type, os.PathLike, type(None))
 _ONLY_READS = re.compile(r"(predict|transform|inverse_|score|decision_|get|split|summary|save).*")
 
 
@@ -81,6 +82,3 @@ def _sets_up_library(call: Call) -> bool:
     return is_free and all(
         isinstance(each, _SETTINGS) or each is call.owner for each in call.inputs()
     )
-
-
-_SETTINGS = (str, int, float, type, os.PathLike, type(None))

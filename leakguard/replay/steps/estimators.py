@@ -11,6 +11,8 @@ from leakguard.replay.calls import Call, package_of
 from leakguard.replay.rows.values import length
 from leakguard.replay.run import Run
 
+# The attribute by which a model remembers its fit.
+FIT = "_leakguard_fit"
 PREDICTS = {"predict", "predict_proba", "predict_log_proba", "decision_function", "forecast"}
 _METHODS = PREDICTS | {
     "fit", "partial_fit", "fit_transform", "fit_predict", "fit_resample", "transform", "score",
@@ -28,9 +30,6 @@ def is_estimator_call(run: Run, call: Call) -> bool:
     if call.name == "fit":
         return hasattr(owner, "predict") and len(list(filter(length, call.inputs()))) == 2
     return call.name in PREDICTS and hasattr(owner, FIT)
-
-
-FIT = "_leakguard_fit"
 
 
 def role_of(estimator: Any) -> str | None:

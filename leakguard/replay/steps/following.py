@@ -70,12 +70,8 @@ def born(run: Run, call: Call, result: Any) -> Any:
 def bear(run: Run, call: Call, value: Any, part: int = 0, random: bool = False) -> Any:
     count = length(value) or 0
     is_data = isinstance(value, ARRAYS) or (type(value) is list and call.package != "operator")
-    if (
-        not is_data
-        or count < MIN_ROWS
-        or run.tracks.of(value)
-        or call.key[2] > MAX_BIRTHS_PER_PLACE
-    ):
+    is_scrap = count < MIN_ROWS or call.key[2] > MAX_BIRTHS_PER_PLACE
+    if not is_data or is_scrap or run.tracks.of(value):
         return value
     return run.issue(call, value, run.tracks.bear((call.key, part), count, random), part, born=True)
 
@@ -262,9 +258,7 @@ def _run_among_groups(run: Run, call: Call) -> Any:
 def adopt_groups(run: Run, call: Call) -> None:
     """Recognise a group or column that pandas handed to the script's callback, by its index."""
     frame, track = run.frames[-1]
-    for value in call.inputs():
-        is_new = (
-            isinstance(value, PANDAS) and isinstance(frame, PANDAS) and not run.tracks.of(value)
-        )
+    for value in call.inputs() if isinstance(frame, PANDAS) else ():
+        is_new = isinstance(value, PANDAS) and not run.tracks.of(value)
         if is_new and (positions := positions_in(frame.index, value.index)) is not None:
             run.tracks.set(value, track.at(positions))

@@ -14,7 +14,7 @@ from leakguard.replay.run import Run
 from leakguard.replay.steps import following, twins
 
 _COUNTS = {"count", "size", "sum", "nunique"}
-_PER_GROUP = {
+_PER_GROUP = _COUNTS | {
     "mean",
     "median",
     "std",
@@ -25,50 +25,44 @@ _PER_GROUP = {
     "sem",
     "first",
     "last",
-    *_COUNTS,
 }
 
 
 def step(run: Run, call: Call, track: Track) -> Any:
-    how = call.argument(0, "func")
-    if call.name == "transform":
-        # The script's own function is followed group by group.
-        if (
-            how if isinstance(how, str) else getattr(how, "__name__", "").removeprefix("nan")
-        ) not in _PER_GROUP:
-            return PASS
-    elif call.role not in ("statistic", "group-statistic") and call.name not in (
-        "agg",
-        "aggregate",
-    ):
+    if not _sums_up(call):
         return PASS
-    groups = call.subject
-    assert track.view and track.view.remake
-    remake, data = track.view.remake, groups.head(0)
     kind = "tally" if call.name in ("size", "count", "value_counts") else "statistic"
-    event = run.event(Learning, call, track.rows, kind, twins.columns_of(data))
-    summary = replace(call, name="agg", function=groups.agg) if call.name == "transform" else call
+    event = run.event(Learning, call, track.rows, kind, twins.columns_of(call.subject.head(0)))
+    with run.unwatched():
+        result = _summary(run, call, track)
+    if call.name != "transform":
+        return following.bear(run, call, result)
+    return run.issue(call, result, replace(track, view=None, marks=frozenset([event]), columns={}))
+
+
+def _sums_up(call: Call) -> bool:
+    """Not so a transform by the script's own function, which is followed group by group."""
+    if call.name != "transform":
+        return call.role in ("statistic", "group-statistic") or call.name in ("agg", "aggregate")
+    how = call.argument(0, "func")
+    return str(getattr(how, "__name__", how)).removeprefix("nan") in _PER_GROUP
+
+
+def _summary(run: Run, call: Call, track: Track) -> Any:
+    assert track.view and track.view.remake
+    groups, remake = call.subject, track.view.remake
+    by_group = replace(call, name="agg", function=groups.agg) if call.name == "transform" else call
 
     def on(keep: Mask | None) -> Any:
-        with run.unwatched():
-            return (summary if keep is None else summary.on(remake(keep))).run()
+        return (by_group if keep is None else by_group.on(remake(keep))).run()
 
     if run.hidden_from(call, track.rows) is None:
         if run.plan.has_refits:
-            twins.learnt(run, call, track, data, on)
-        with run.unwatched():
-            result = call.run()
-    else:
-        result = _for_all_groups(
-            twins.learnt(run, call, track, data, on), on(None), groups, how or call.name
-        )
-        if call.name == "transform":
-            result = _for_each_row(result, groups)
-    if call.name == "transform":
-        return run.issue(
-            call, result, replace(track, view=None, marks=frozenset([event]), columns={})
-        )
-    return following.bear(run, call, result)
+            twins.learnt(run, call, track, groups.head(0), on)
+        return call.run()
+    learnt = twins.learnt(run, call, track, groups.head(0), on)
+    result = _for_all_groups(learnt, on(None), groups, call.argument(0, "func") or call.name)
+    return _for_each_row(result, groups) if call.name == "transform" else result
 
 
 def _for_all_groups(learnt: Any, every: Any, groups: Any, how: Any) -> Any:
@@ -96,8 +90,7 @@ def _usual(values: pd.Series) -> Any:
 
 def _for_each_row(by_group: Any, groups: Any) -> Any:
     numbers = groups.ngroup()
-    present = (
-        by_group[np.asarray(groups.size() > 0)] if len(by_group) > numbers.nunique() else by_group
-    )
+    if len(by_group) > numbers.nunique():  # Categories with no rows.
+        by_group = by_group[np.asarray(groups.size() > 0)]
     ranks = numbers.rank(method="dense") - 1
-    return present.reset_index(drop=True).reindex(ranks).set_axis(numbers.index)
+    return by_group.reset_index(drop=True).reindex(ranks).set_axis(numbers.index)

@@ -105,14 +105,15 @@ def _redirected(run: Run, call: Call) -> Call:
     if call.package in _PYTHON_IO or not (writes or matches("compiled-readers", call.name)):
         return call
     path = next((each for each in call.inputs() if isinstance(each, str | os.PathLike)), None)
-    is_file = (
-        path is not None and os.path.splitext(path)[1][1:].isalnum() and "://" not in str(path)
-    )
-    if not is_file or call.name == "write" or "\n" in str(path):
+    if path is None or call.name == "write" or not _is_file_name(os.fspath(path)):
         return call
     with files.unredirected():
         where = run.overlay.for_writing(path) if writes else run.overlay.for_reading(path)
         return call.swapped(path, run.overlay.as_given(path, where))
+
+
+def _is_file_name(text: str) -> bool:
+    return os.path.splitext(text)[1][1:].isalnum() and "://" not in text and "\n" not in text
 
 
 def use_file(run: Run, call: Call | None, path: str, changes: bool) -> None:

@@ -3,6 +3,7 @@
 import random
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -67,12 +68,8 @@ def seeded(run: Run, call: Call) -> Call:
         return call
     seed = hash((run.session.seed, *call.key, *run.passes)) % 2**31
     if call.name == "create_study":
-        samplers = __import__("optuna").samplers
-        return (
-            call
-            if call.kwargs.get("sampler")
-            else call.given(sampler=samplers.TPESampler(seed=seed))
-        )
+        default = import_module("optuna").samplers.TPESampler(seed=seed)
+        return call.given(sampler=call.kwargs.get("sampler") or default)
     if call.argument(0, "seed", "x") is None:
         call.args = (seed,) if call.name == "Random" else ()
         return call if call.args else call.given(seed=seed)

@@ -38,18 +38,16 @@ def step(run: Run, call: Call, track: Track) -> Any:
 def _extended(seen: Any, rescaled: Any, data: Any) -> Any:
     """Carry a scale over to all rows: a straight line as it is, anything else by nearest value."""
     if getattr(rescaled, "ndim", 1) == 1 and not _is_float(rescaled):
-        result = take(rescaled, _nearest(as_table(seen)[:].iloc[:, 0], as_table(data).iloc[:, 0]))
+        result = take(rescaled, _nearest(as_table(seen).iloc[:, 0], as_table(data).iloc[:, 0]))
         return result.set_axis(data.index) if isinstance(result, PANDAS) else result
     before, after, wanted = (as_table(each).to_numpy(float) for each in (seen, rescaled, data))
     columns = [_extended_column(*each) for each in zip(before.T, after.T, wanted.T, strict=True)]
     numbers = np.column_stack(columns).reshape(len(wanted), *np.shape(rescaled)[1:])
     if isinstance(rescaled, pd.DataFrame):
         return pd.DataFrame(numbers, data.index, rescaled.columns)
-    return (
-        pd.Series(numbers, data.index, name=rescaled.name)
-        if isinstance(rescaled, PANDAS)
-        else numbers
-    )
+    if isinstance(rescaled, pd.Series):
+        return pd.Series(numbers, data.index, name=rescaled.name)
+    return numbers
 
 
 def _is_float(values: Any) -> bool:
@@ -70,6 +68,5 @@ def _extended_column(before: Any, after: Any, wanted: Any) -> Any:
 def _nearest(before: pd.Series, wanted: pd.Series) -> Any:
     order = np.argsort(before.to_numpy(float))
     last = np.where(wanted.isna(), len(order), before.count()) - 1
-    return order[
-        np.minimum(np.searchsorted(before.to_numpy(float)[order], wanted.to_numpy(float)), last)
-    ]
+    places = np.searchsorted(before.to_numpy(float)[order], wanted.to_numpy(float))
+    return order[np.minimum(places, last)]

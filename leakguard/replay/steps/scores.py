@@ -108,12 +108,8 @@ def _of_library(run: Run, call: Call) -> Any:
         return PASS
     summary = _SUMMED_UP_BY.get(call.name)
     name = metric_name(summary.__name__ if summary else call.name)
-    if (
-        isinstance(average := call.kwargs.get("average"), str)
-        and average != "binary"
-        and not summary
-    ):
-        name += f"_{average}"
+    if not summary and call.kwargs.get("average") not in (None, "binary"):
+        name += f"_{call.kwargs['average']}"
     call, measure = _measure(run, call, given, name, call.role != "loss")
     result = call.run()
     if summary is None:
@@ -203,13 +199,14 @@ def of_model(run: Run, call: Call, predicted: Prediction, X: Any, y: Any) -> Any
     return report(run, call, measure, result, result)
 
 
-def scorer_name(model: Any, scoring: Any) -> str:
-    if scoring is None:
+def _scorer_name(model: Any, scoring: Any) -> str:
+    if isinstance(scoring, str):
+        return scoring
+    if scoring is None and (
+        hasattr(model, "__sklearn_tags__") or hasattr(model, "_estimator_type")
+    ):
         return "accuracy" if is_classifier(model) else "r2"
-    function = getattr(scoring, "_score_func", scoring)
-    return (
-        scoring if isinstance(scoring, str) else metric_name(getattr(function, "__name__", "score"))
-    )
+    return metric_name(getattr(getattr(scoring, "_score_func", scoring), "__name__", "score"))
 
 
 def of_scorer(
@@ -221,11 +218,7 @@ def of_scorer(
     X: Any,
     y: Any,
 ) -> Measure:
-    name = (
-        scorer_name(model, scoring)
-        if hasattr(model, "__sklearn_tags__") or hasattr(model, "_estimator_type")
-        else "score"
-    )
+    name = _scorer_name(model, scoring)
     outputs = cache(lambda: model.predict(X))
     quick = {"accuracy": metrics.accuracy_score, "r2": metrics.r2_score}.get(name)
 

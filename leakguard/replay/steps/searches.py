@@ -28,12 +28,10 @@ def step(run: Run, call: Call) -> Any:
         return PASS
     # A search that is itself the evaluation needs the held-out rows, to score them.
     is_evaluated = call.place in run.plan.splits
-    keeps_rows = is_evaluated or call.key in run.plan.probes
-    call, track = (
-        (call, splits.rows_of(run, *call.inputs()[1:3]))
-        if keeps_rows
-        else models.prepared(run, call)
-    )
+    if is_evaluated or call.key in run.plan.probes:
+        track = splits.rows_of(run, *features_and_labels(call))
+    else:
+        call, track = models.prepared(run, call)
     X, y = features_and_labels(call)
     if track is None or y is None:
         return PASS
@@ -129,17 +127,15 @@ def _fit_winner(run: Run, call: Call, X: Any, y: Any, track: Track, refit: bool 
 
 
 def read(run: Run, call: Call) -> Any:
-    if (
-        call.name != "getattr"
-        or call.args[1] not in ("best_score_", "cv_results_")
-        or not run.recording
-    ):
+    is_result = call.name == "getattr" and call.args[1] in ("best_score_", "cv_results_")
+    if not is_result or not run.recording:
         return PASS
     value = call.run()
-    if score := run.recording.journal.scores.get(getattr(call.subject, _SCORE, None)):  # type: ignore[arg-type]
+    name: Any = getattr(call.subject, _SCORE, None)
+    if score := run.recording.journal.scores.get(name):
         if score.latent and call.args[1] == "best_score_":
             score.latent, score.span = False, call.site.span
         mark(run, value, score)
         if isinstance(value, dict):
-            mark(run, tuple(each for name, each in value.items() if "mean_test" in name), score)
+            mark(run, tuple(value[each] for each in value if "mean_test" in each), score)
     return value

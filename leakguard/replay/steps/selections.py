@@ -170,10 +170,8 @@ def _groups(run: Run, call: Call, track: Track) -> list[tuple[Any, Any]]:
     for part, (name, group) in enumerate(call.run()):
         asked = partial(positions_in, frame.index, group.index)
         if (positions := settled(run, call, track, asked, part, "filter")) is not None:
-            rows = frame.take(positions)
-            rows = (
-                rows[group.columns if group.ndim == 2 else group.name] if rows.ndim == 2 else rows
-            )
+            columns = group.columns if group.ndim == 2 else group.name
+            rows = (frame[columns] if frame.ndim == 2 else frame).take(positions)
             group = run.issue(call, rows, track.at(positions, (call.key, part)), part)
         groups.append((name, group))
     return groups

@@ -19,6 +19,7 @@ from leakguard.replay.run import Run
 from leakguard.replay.steps import lists, randomness
 from leakguard.replay.steps.selections import part_of
 
+MAX_KEPT_FOLDS = 200
 Folds = list[tuple[Ints, Ints]]
 
 
@@ -150,6 +151,3 @@ def note(
     train_ids, test_ids = [ids[train] for train, _ in trains], [ids[test] for _, test in folds]
     details = order, is_cv, strata, as_vector(groups), bool(run.passes)
     run.event(Split, call, ids, train_ids, test_ids, *details)
-
-
-MAX_KEPT_FOLDS = 200

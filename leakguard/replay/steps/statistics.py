@@ -101,11 +101,8 @@ def _at_full_size(total: Any, shape: Any, factor: float) -> Any:
         total = total.reindex(total.index.append(shape.index.difference(total.index)), fill_value=0)
     if np.asarray(total).dtype.kind not in "iu":
         return total * factor
-    return (
-        np.round(total * factor).astype(int)
-        if np.ndim(total)
-        else type(total)(round(total * factor))
-    )
+    counts = np.round(total * factor)
+    return counts.astype(int) if np.ndim(total) else type(total)(counts)
 
 
 def _fill(run: Run, call: Call, track: Track) -> Any:

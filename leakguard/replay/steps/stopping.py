@@ -8,18 +8,12 @@ from leakguard.replay.calls import Call, spread
 from leakguard.replay.rows.tracks import Track
 from leakguard.replay.rows.values import Ints, length, take
 from leakguard.replay.run import Run
+from leakguard.replay.steps.estimators import features_and_labels
 
 VALIDATION_SHARE = 0.2
 _WATCHLISTS = (
-    "eval_set",
-    "evals",
-    "valid_sets",
-    "validation_data",
-    "eval_X",
-    "eval_y",
-    "X_val",
-    "y_val",
-)
+    "eval_set", "evals", "valid_sets", "validation_data", "eval_X", "eval_y", "X_val", "y_val",
+)  # fmt: skip
 _PATIENCE = ("early_stopping_rounds", "early_stopping_round", "od_wait", "use_best_model")
 
 
@@ -53,11 +47,7 @@ def _stops_early(call: Call) -> bool:
 
 
 def inside_training_rows(run: Run, call: Call) -> Call:
-    X, y = (
-        (call.args[1], None)
-        if call.owner is None
-        else (call.argument(0, "X", "x"), call.argument(1, "y"))
-    )
+    X, y = (call.args[1], None) if call.owner is None else features_and_labels(call)
     track = run.tracks.rowed(X) or run.tracks.rowed(y)
     assert track
     count = len(track.rows)
@@ -68,11 +58,7 @@ def inside_training_rows(run: Run, call: Call) -> Call:
 
     def changed(value: Any) -> Any:
         if (own := run.tracks.rowed(value)) and run.plan.hides(own.rows).any():
-            is_label = (
-                y is not None
-                and np.ndim(value) == np.ndim(y)
-                and np.shape(value)[1:] == np.shape(y)[1:]
-            )
+            is_label = y is not None and np.shape(value)[1:] == np.shape(y)[1:]
             return rows(y if is_label else X, watch)
         if value is X or (length(value) == count and not isinstance(value, tuple)):
             return rows(value, ~watch)

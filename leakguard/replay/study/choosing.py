@@ -42,9 +42,8 @@ def decide(
         return [as_recorded] * len(plans)
     design = _design(study, contest)
     if honestly:
-        return (
-            yield from together(_on_inner_folds(study, contest, design, plan) for plan in plans)
-        )
+        errands = (_on_inner_folds(study, contest, design, plan) for plan in plans)
+        return (yield from together(errands))
     if design.identity != study.design.identity or design.is_cv != study.design.is_cv:
         return [as_recorded] * len(plans)
     if not design.is_cv:
@@ -140,8 +139,5 @@ def _mean(values: list[Any]) -> Any:
     if isinstance(first, dict):
         return {name: _mean([each[name] for each in values]) for name in first}
     is_number = isinstance(first, float | int | np.number | np.ndarray)
-    return (
-        np.mean(values, axis=0)
-        if is_number and len({np.shape(each) for each in values}) == 1
-        else first
-    )
+    are_alike = is_number and len({np.shape(each) for each in values}) == 1
+    return np.mean(values, axis=0) if are_alike else first

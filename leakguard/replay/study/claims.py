@@ -63,9 +63,9 @@ class Claim:
 
     @property
     def candidates(self) -> tuple[Score, ...]:
-        return (
-            self.contest.scores if self.contest and not self.contest.over_seeds else (self.score,)
-        )
+        if self.contest and not self.contest.over_seeds:
+            return self.contest.scores
+        return (self.score,)
 
     @property
     def targets(self) -> frozenset[ScoreId]:
@@ -83,9 +83,9 @@ class Claims:
         for score in record.journal.all(Score):
             if not (score.predictions and score.predictions[0].fit):
                 self.divisions[score] = None
-            elif (
-                found := division(record, score, self._is_called_overlap(score))
-            ) and not found.is_inner:
+                continue
+            found = division(record, score, self._is_called_overlap(score))
+            if found and not found.is_inner:
                 self.divisions[score] = found
         self.contests = [
             each for choice in record.journal.all(Choice) for each in self._contests(choice)
@@ -162,11 +162,10 @@ class Claims:
         for contest in self.contests:
             best, choice = contest.best, contest.choice
             is_printed = choice.node in printed
-            is_reported = (
-                (is_printed or best.shown)
-                if contest.adaptive
-                else (choice.ranks and is_printed and best.shown)
-            )
+            if contest.adaptive:
+                is_reported = is_printed or best.shown
+            else:
+                is_reported = choice.ranks and is_printed and best.shown
             if is_reported and not best.is_curve and frozenset(contest.scores) not in seen:
                 seen.add(frozenset(contest.scores))
                 score = contest.scores[0] if contest.over_seeds else best

@@ -27,6 +27,11 @@ from leakguard.replay.study.suspicions import suspicions
 
 Runner = Callable[[list[Plan]], list[Outcome]]
 Pool = Callable[[Replayer, Record], AbstractContextManager[Runner]]
+_VERSIONS = {
+    "leakguard": __version__,
+    "python": platform.python_version(),
+    **{name: version(name) for name in ("numpy", "pandas", "scikit-learn")},
+}
 _UNFINISHED = Obstacle("refused", "the audit was stopped before its first repeat ended")
 
 
@@ -143,10 +148,3 @@ def _audit(
         tuple(record.run.outcome.errors),
         versions=_VERSIONS,
     )
-
-
-_VERSIONS = {
-    "leakguard": __version__,
-    "python": platform.python_version(),
-    **{name: version(name) for name in ("numpy", "pandas", "scikit-learn")},
-}

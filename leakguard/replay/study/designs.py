@@ -60,10 +60,8 @@ class Design:
             return list(self.fixed)
         folds = []
         for number, test in enumerate(self._tests(repeat, seed)):
-            held, lots = (
-                np.isin(np.arange(len(self.rows)), test),
-                (number / self.k, (number + 1) / self.k),
-            )
+            held = np.isin(np.arange(len(self.rows)), test)
+            lots = number / self.k, (number + 1) / self.k
             if self.inverted:
                 held, lots = ~held, (1 / self.k, 1)
             folds.append(Fold(self.rows[~held], self.rows[held], lots=lots, seed=seed + repeat))
@@ -91,11 +89,8 @@ class Design:
         strata, groups = (
             None if each is None else _codes(each[left]) for each in (self.strata, self.groups)
         )
-        k = min(
-            self.k,
-            MAX_FOLDS if self.is_cv else MAX_INNER_FOLDS,
-            len(rows) if groups is None else groups.max() + 1,
-        )
+        units = len(rows) if groups is None else groups.max() + 1
+        k = min(self.k, MAX_FOLDS if self.is_cv else MAX_INNER_FOLDS, units)
         design = replace(self, rows=rows, k=k, strata=strata, groups=groups)
         return [replace(fold, unused=hidden) for fold in design.folds(0, seed)]
 
@@ -118,11 +113,8 @@ def design_of(record: Record, division: Division, labels: Labels, before: list[I
         return replace(design, fixed=_own_folds(split, rows))
     design = replace(design, sides=_twin_sides(record, division.sides))
     spare = np.setdiff1d(division.rows, rows)
-    if (
-        division.sides
-        and (before or any(side.random for side in division.sides))
-        and not len(spare)
-    ):
+    is_random = bool(before) or any(side.random for side in division.sides)
+    if division.sides and is_random and not len(spare):
         return design
     rest = rows[~np.isin(rows, test)]
     return replace(design, fixed=(Fold(rest, np.unique(test[test >= 0]), spare),))

@@ -38,6 +38,10 @@ class Division:
         return None if is_whole else digest(self.scored)
 
     @property
+    def is_cv(self) -> bool:
+        return bool(self.split and self.split.is_cv)
+
+    @property
     def is_inner(self) -> bool:
         """Whether the rows were divided within one pass of a loop over folds."""
         return bool(self.split and self.split.in_fold_loop)

@@ -98,10 +98,7 @@ def _rebuilt_rows(record: Record, claim: Claim, design: Design) -> Iterator[Obst
                 isinstance(event, Learning) and "transformer" in event.kind
             ):
                 step, rebuilt = (place(each.span, claim.span) for each in (event, source))
-                reason = (
-                    f"the step at {step} learns from rows that cannot be followed past {rebuilt}"
-                )
-                yield Obstacle("refused", reason)
+                yield Obstacle("refused", f"{step} learns from rows that are lost at {rebuilt}")
 
 
 def _is_uncorrected(

@@ -20,6 +20,12 @@ from leakguard.replay.study.trials import Trial
 
 TOLERANCE = 1e-6
 _UNREPEATABLE = ": something in it is not repeatable"
+_BREACHES = {
+    ("rows", False): "a leak remains: changing the held-out rows changes the model",
+    ("rows", True): "a leak remains: changing some held-out rows changes the others' predictions",
+    ("labels", False): "a leak remains: changing the held-out labels changes the model",
+    ("labels", True): "a leak remains: the held-out rows' own labels reach their predictions",
+}
 Target = Literal["rows", "labels"]
 
 
@@ -52,11 +58,8 @@ def check_fold(study: Study, trial: Trial, claim: Claim) -> Scored:
     if overlap(scored.ids, scored.train_ids):
         raise ReplayFailure("copies of the held-out rows still reach the model")
     is_blinded = any(each.kind == "blinding" for each in study.suspects)
-    if (
-        is_blinded
-        and scored.truth is not None
-        and (scored.truth != study.labels.of(scored.ids)).any()
-    ):
+    truth = scored.truth if is_blinded else None
+    if truth is not None and (truth != study.labels.of(scored.ids)).any():
         raise ReplayFailure("the label cannot be kept from the features without changing it")
     for blank in trial.plan.blanks:
         if blank.name not in trial.outcome.blanked:
@@ -144,14 +147,6 @@ def breaches(seal: Seal, claims: list[Claim]) -> Errand[tuple[Seal, dict[Claim, 
     if broken and not seal.gentle and (crashed or any(each.kind == "encoder" for each in learnt)):
         return (yield from breaches(replace(seal, gentle=True), claims))
     return seal, broken
-
-
-_BREACHES = {
-    ("rows", False): "a leak remains: changing the held-out rows changes the model",
-    ("rows", True): "a leak remains: changing some held-out rows changes the others' predictions",
-    ("labels", False): "a leak remains: changing the held-out labels changes the model",
-    ("labels", True): "a leak remains: the held-out rows' own labels reach their predictions",
-}
 
 
 def unsealed(

@@ -80,11 +80,8 @@ class Study:
             counts = self.labels.by_id.reindex(self.design.rows).value_counts(normalize=True)
             shares = counts.to_dict()
         is_single = len(self.design.fixed) == 1
-        block = (
-            round(len(self.design.fixed[0].test) ** (1 / 3))
-            if is_single and self.design.can_refold
-            else 1
-        )
+        is_ordered = is_single and self.design.can_refold
+        block = round(len(self.design.fixed[0].test) ** (1 / 3)) if is_ordered else 1
         return replace(
             self.reach(self.claims),
             steady=self._steady(),
@@ -118,12 +115,9 @@ class Study:
 
     def folds(self, repeat: int, corrected: Corrected) -> list[Fold]:
         folds = self.design.folds(repeat, self.record.options.seed)
-        ignored = any(each.kind == "folds" for each in set(self.suspects) - corrected)
-        return (
-            [designs.shuffled(fold, self.record.options.seed) for fold in folds]
-            if ignored
-            else folds
-        )
+        if any(each.kind == "folds" for each in set(self.suspects) - corrected):
+            return [designs.shuffled(fold, self.record.options.seed) for fold in folds]
+        return folds
 
     def plan(self, fold: Fold, corrected: Corrected) -> Plan:
         fixed = corrected | self.constant
@@ -147,27 +141,20 @@ class Planner:
     def __init__(self, found: Claims) -> None:
         self.found, self.record = found, found.record
         self.stopped: dict[Claim, Obstacle] = {}
-        self.suspects: dict[Claim, tuple[Suspect, ...]] = {}
+
         self._labels: dict[Hashable, Labels] = {}
 
     def studies(self, claims: list[Claim], sliced: bool = True) -> list[Study]:
         alike: dict[Hashable, list[Study]] = defaultdict(list)
         for claim in claims:
             if study := self._study(claim):
-                own_search = claim.score.key if claim.score.is_search else None
-                assert claim.division
-                part = claim.division.scored_part
-                alike[
-                    study.design.identity, study.suspects, claim.contest, own_search, part
-                ].append(study)
+                alike[_kinship(study, claim)].append(study)
         return [replace(_merged(studies), sliced=sliced) for studies in alike.values()]
 
     def labels(self, claim: Claim) -> Labels:
         assert claim.division
-        same = (
-            claim.division.fit.label_digest,
-            digest(claim.division.fit.ids, claim.division.scored),
-        )
+        fit = claim.division.fit
+        same = fit.label_digest, digest(fit.ids, claim.division.scored)
         if same not in self._labels:
             self._labels[same] = labels_of(self.record, claim)
         return self._labels[same]
@@ -179,7 +166,7 @@ class Planner:
         labels = self.labels(claim)
         inquiry = Inquiry(self.found, claim, labels)
         design = designs.design_of(
-            self.record, inquiry.division, labels, inquiry.rows_before_resampling()
+            self.record, inquiry.division, labels, inquiry.resampling.rows_before()
         )
         study = Study(self.found, [claim], design, labels, inquiry.suspects())
         if not design.can_refold and any(each.contest for each in study.suspects):
@@ -187,7 +174,7 @@ class Planner:
         obstacle = self._regroup(study, claim) or next(
             obstacles(self.record, claim, study.design, labels, study.suspects), None
         )
-        self.suspects[claim] = study.suspects
+
         if obstacle:
             self.stopped[claim] = obstacle
         return None if obstacle else study
@@ -213,6 +200,14 @@ class Planner:
         split = claim.division.split or claim.division.sides[0]
         study.suspects += (Suspect("folds", "LG603" if options.groups else "LG601", split.span),)
         return None
+
+
+def _kinship(study: Study, claim: Claim) -> Hashable:
+    """Equal for claims that the same replays can serve."""
+    assert claim.division
+    own_search = claim.score.key if claim.score.is_search else None
+    rows = study.design.identity, claim.division.scored_part
+    return rows, study.suspects, claim.contest, own_search
 
 
 def _merged(studies: list[Study]) -> Study:

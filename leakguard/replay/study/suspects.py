@@ -8,18 +8,18 @@ from functools import cached_property
 from typing import Literal
 
 import numpy as np
-from scipy.stats import chi2_contingency
 
 from leakguard.findings import Finding, Span
-from leakguard.replay.events import Edit, Event, Fit, Learning, Lookup, Sampling, Selection, Value
+from leakguard.replay.events import Edit, Event, Fit, Learning, Lookup, Value
 from leakguard.replay.plan import Blank
 from leakguard.replay.rows.matching import matching_columns
-from leakguard.replay.rows.values import Ints, is_first
+from leakguard.replay.rows.values import Ints
 from leakguard.replay.script.sites import Place
 from leakguard.replay.study.claims import Claim, Claims, Contest, spoils
 from leakguard.replay.study.divisions import Division
 from leakguard.replay.study.labels import Labels
 from leakguard.replay.study.record import overlap, touches
+from leakguard.replay.study.resamplings import Resamplings
 
 Kind = Literal[
     "learning", "blinding", "resampling", "fit", "stopping", "search", "choice", "column", "folds"
@@ -50,6 +50,7 @@ class Inquiry:
         assert claim.division
         self.claims, self.record, self.claim, self.labels = claims, claims.record, claim, labels
         self.division: Division = claim.division
+        self.resampling = Resamplings(self.record, claim, self.division, labels)
 
     def suspects(self) -> tuple[Suspect, ...]:
         found = (
@@ -73,11 +74,6 @@ class Inquiry:
         for (_, is_reserve), events in lines.items():
             code = self._code_of(events)
             yield Suspect("learning", code, events[0].span, _places(events), in_reserve=is_reserve)
-        for aside in self._samplers(on_path=False):
-            if self._saw_scored(aside.ids):
-                yield Suspect("learning", "LG301", aside.span, _places([aside]))
-        for trim in self.label_filters():
-            yield Suspect("resampling", "LG103", trim.span, _places([trim]))
 
     @cached_property
     def _peeks(self) -> list[Lookup]:
@@ -100,11 +96,8 @@ class Inquiry:
             learners = self.record.among(Learning, frozenset(each.node for each in peeks))
             places = _places([*peeks, *learners])
             found = filter(self._is_fill_by_class, self.record.job.findings)
-            code = (
-                "LG502"
-                if any(each.code == "LG502" and not self.labels.excuse(each) for each in found)
-                else "LG103"
-            )
+            codes = {each.code for each in found if not self.labels.excuse(each)}
+            code = "LG502" if "LG502" in codes else "LG103"
             yield Suspect("blinding", code, peeks[0].span, places, in_reserve=True)
 
     def _code_of(self, events: list[Learning]) -> str:
@@ -116,89 +109,16 @@ class Inquiry:
             return "LG103"
         return "LG101" if "transformer" in kinds else "LG102"
 
-    def _selections(self) -> Iterator[Selection]:
-        steps = dict.fromkeys((*self.division.fit.path, *self.division.path))
-        found = (self.record.selections.get(step) for step in steps)
-        return (each for each in found if each and each not in self.division.sides)
-
-    def label_filters(self) -> list[Selection]:
-        """Filters that drop the label's outliers, by limits learnt from the label."""
-
-        def on_label(event: Selection) -> bool:
-            learnt = (mark for mark in event.marks if isinstance(mark, Learning))
-            return any(not self.labels.names.isdisjoint(each.columns) for each in learnt)
-
-        trims = (each for each in self._selections() if len(each.ids) > 0.5 * len(each.from_ids))
-        return [
-            each
-            for each in trims
-            if not self.labels.discrete and on_label(each) and self._saw_scored(each.from_ids)
-        ]
-
-    def _samplers(self, on_path: bool) -> list[Sampling]:
-        """Those whose rows reach the model or the score, or else those whose rows do not."""
-        path = {*self.division.fit.path, *self.division.path}
-        found = self.record.among(Sampling, self.claim.nodes, self.claim.time)
-        return [each for each in found if ((each.key, 0) in path) == on_path]
-
-    def resamplings(self) -> list[Sampling | Selection]:
-        events: list[Sampling | Selection] = [
-            *self._samplers(on_path=True),
-            *filter(self._resamples, self._selections()),
-        ]
-        scored = self.division.scored
-        # Made-up rows have no identity, so a side of nothing else is known by its table.
-        rows = scored if (scored >= 0).any() else self.division.rows
-        return sorted(
-            (each for each in events if overlap(rows, _given(each))), key=lambda each: each.time
-        )
-
-    def _resamples(self, event: Selection) -> bool:
-        copies, copies_before = (
-            (~is_first(ids) & (ids >= 0)).sum() for ids in (event.ids, event.from_ids)
-        )
-        if copies > copies_before:
-            return True
-        is_before = (
-            event.time < self.division.time and overlap(self.division.fit.ids, event.from_ids) > 0
-        )
-        is_after = overlap(event.from_ids, self.division.fit.ids) == 0
-        if (
-            event.kind != "pick"
-            or not self.labels.discrete
-            or len(event.ids) == len(event.from_ids)
-        ):
-            return False
-        return (is_after or (is_before and self._is_shared(event))) and self._unbalances(event)
-
-    def _is_shared(self, event: Selection) -> bool:
-        step = event.key, event.part
-        return step in self.division.fit.path and step in self.division.path
-
-    def _unbalances(self, event: Selection) -> bool:
-        """Whether a pick thins one class and not the others."""
-        classes = self.labels.classes(event.from_ids)
-        kept = np.isin(event.from_ids, event.ids)[classes >= 0]
-        classes = classes[classes >= 0]
-        if not len(classes) or not classes.any():
-            return len(classes) > 0
-        counts = np.array([np.bincount(classes, kept), np.bincount(classes, ~kept)])
-        rates = counts[0] / counts.sum(axis=0)
-        if not event.random or not counts[1].any() or rates.min() == 0:
-            return False
-        return bool(rates.max() > 1.25 * rates.min() and chi2_contingency(counts).pvalue < 1e-4)
-
     def _resampling(self) -> Iterator[Suspect]:
-        """All resampling is one suspect: `X` and `y` are often copied apart, and must agree."""
-        if events := self.resamplings():
-            split = self.division.split
-            before = events[0].time < self.division.time
-            code = "LG303" if not before else "LG302" if split and split.is_cv else "LG301"
-            yield Suspect("resampling", code, events[0].span, _places(events))
-
-    def rows_before_resampling(self) -> list[Ints]:
-        events = sorted([*self.resamplings(), *self.label_filters()], key=lambda each: each.time)
-        return [_given(each) for each in events if each.time < self.division.time]
+        for sampler in self.resampling.aside:
+            yield Suspect("learning", "LG301", sampler.span, _places([sampler]))
+        for trim in self.resampling.trims:
+            yield Suspect("resampling", "LG103", trim.span, _places([trim]))
+        # The rest is one suspect: `X` and `y` are often copied apart, and must agree.
+        if steps := self.resampling.steps:
+            before = steps[0].time < self.division.time
+            code = "LG303" if not before else "LG302" if self.division.is_cv else "LG301"
+            yield Suspect("resampling", code, steps[0].span, _places(steps))
 
     def _fits(self) -> Iterator[Suspect]:
         own, searches = self.division.fit, {each.key for each in self.claims.searches(self.claim)}
@@ -229,15 +149,14 @@ class Inquiry:
             span = self.division.fit.span
             yield Suspect("search", "LG201", span, frozenset([score.place]))
         for contest in self.claims.contests:
-            earlier = (
-                contest.choice.node in self.claim.nodes and contest.choice.time < self.claim.time
-            )
-            divisions = filter(None, map(self.claims.divisions.get, contest.scores))
-            rows = (
-                each.rows if each.split and each.split.is_cv else each.scored for each in divisions
-            )
-            if contest is self.claim.contest or (earlier and any(map(self._saw_scored, rows))):
+            if contest is self.claim.contest or self._chose_by_scored(contest):
                 yield Suspect("choice", "LG203", contest.choice.span, contest=contest)
+
+    def _chose_by_scored(self, contest: Contest) -> bool:
+        if contest.choice.node not in self.claim.nodes or contest.choice.time >= self.claim.time:
+            return False
+        divisions = filter(None, map(self.claims.divisions.get, contest.scores))
+        return any(self._saw_scored(each.rows if each.is_cv else each.scored) for each in divisions)
 
     def _columns(self) -> Iterator[Suspect]:
         fit = self.division.fit
@@ -269,10 +188,6 @@ def _has_label_as_feature(fit: Fit) -> bool:
     if fit.sample is None or fit.labels is None or fit.sample.shape[1] < 2:
         return False
     return bool(list(matching_columns(fit.sample, fit.labels[: len(fit.sample)])))
-
-
-def _given(event: Sampling | Selection) -> Ints:
-    return event.ids if isinstance(event, Sampling) else event.from_ids
 
 
 def _places(events: Iterable[Event]) -> frozenset[Place]:
