@@ -64,6 +64,8 @@ def meaning(evaluation: Evaluation) -> str:
     """What a measured score's verdict says to someone who has not met the word."""
     if evaluation.verdict == "negligible" and not evaluation.causes:
         return "No step saw the scored rows. Any difference is the luck of the split."
+    if evaluation.verdict == "negligible" and (evaluation.gap_interval or (0, 0))[1] < 0:
+        return "The leak does not flatter this score: without it, the score is better."
     return _MEANINGS[status(evaluation)]
 
 
