@@ -161,15 +161,17 @@ def told_apart(state: State, site: Site, result: Value, targets: tuple[str, ...]
 
 def draw(call: Call) -> Value:
     """`df.sample`, `resample` and `np.random.choice`."""
+    if call.is_method and call.name in ("choice", "randint", "integers"):
+        call.args, call.is_method = call.args[1:], False  # The receiver is a generator.
     if call.name in ("randint", "integers"):
         return _random_positions(call)
-
     if (
         call.name in ("choice", "sample")
         and not call.is_method
         and call.arg(1, "size", "k") is None
     ):
         return derive(call.args[:1])
+
     position = 2 if call.name == "choice" else None
     replaces = call.option(position, "replace", "with_replacement", default=call.name != "sample")
     tables = [as_data(arg) for arg in (call.args if call.name == "resample" else call.args[:1])]

@@ -13,7 +13,9 @@ from leakguard.flow.values import (
     Data,
     Form,
     Function,
+    Instance,
     Items,
+    Partial,
     Table,
     Value,
     all_marks,
@@ -29,11 +31,12 @@ _ARRAY_PACKAGES = ("numpy", "pandas", "torch", "scipy", "tensorflow", "keras", "
 # Keywords that give a result its shape, and none of its values.
 _SIZES = (
     "maxlen", "max_length", "max_len", "num_classes", "shape", "size", "batch_size", "columns",
-    "index",
+    "index", "sampling_strategy",
 )  # fmt: skip
 _NEVER_SCORING = frozenset(
     [*sys.stdlib_module_names, *knowledge.packages(), "shap", "eli5", "lime"]
 )
+_COMPARING = ("logical_and", "logical_xor", "equal", "not_equal", "isclose")
 _ACCUMULATING = ("update", "update_state", "add_batch")
 
 
@@ -66,9 +69,10 @@ def _scored(call: Call, operands: list[Value]) -> Data | None:
     if len(operands) < 2:
         return None
     if call.package in _ARRAY_PACKAGES:
-        if scores.measures_error(call.site, operands):
-            scores.score(call.state, call.site, operands)
-        return None
+        if not scores.measures_error(call.site, operands):
+            return None
+        scored = scores.score(call.state, call.site, operands)
+        return scored if call.name in _COMPARING else None
     if not scores.compares_with_truth(operands):
         return None
     scored = scores.score(call.state, call.site, operands)
@@ -78,11 +82,24 @@ def _scored(call: Call, operands: list[Value]) -> Data | None:
 
 
 def _optimised(call: Call) -> Data | None:
-    """A call that is given a function such as `fitness`."""
-    for operand in call.operands:
-        for given in operand.members() if isinstance(operand, Table) else [operand]:
-            if isinstance(given, Function) and names.is_objective(given.name):
-                return Data(marks=validation.optimise(call, given))
+    """A call that is given an objective. A solver keeps the result for later."""
+    for operand in call.operands[call.is_method :]:
+        if objective := _objective_in(operand):
+            marks = validation.optimise(call, objective)
+            if call.is_method and isinstance(solver := call.args[0], Data):
+                solver.marks |= marks
+            return Data(marks=marks)
+    return None
+
+
+def _objective_in(value: Value) -> Value | None:
+    """A function such as `fitness`: alone, in a dict, or as a method of a problem."""
+    members = value.members() if isinstance(value, Table) else [value]
+    if isinstance(value, Instance):
+        members = list(value.of.attributes.values())
+    for member in members:
+        if isinstance(member, Function) and names.is_objective(member.name):
+            return Partial(member, [value]) if isinstance(value, Instance) else member
     return None
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from leakguard.flow.events import Choose, Chooser, Evaluate, Scoring, Show, Site
 from leakguard.flow.names import TEST, VALIDATION
-from leakguard.flow.rows import Rows, disjoint, saw
+from leakguard.flow.rows import By, Rows, disjoint, saw
 from leakguard.lint.checks.evidence import Evidence, HeldOut, Leak, population, quoted
 
 
@@ -27,7 +27,7 @@ def _are_mixed(compared: list[HeldOut]) -> bool:
 
 
 def _check_choice(evidence: Evidence, choice: Choose, basis: HeldOut) -> Iterator[Leak]:
-    rows = population(basis.rows)
+    rows = _deciding_rows(evidence, choice, basis)
     if _is_cleared(evidence, choice, rows):
         return
     rescored = [
@@ -53,6 +53,16 @@ def _check_choice(evidence: Evidence, choice: Choose, basis: HeldOut) -> Iterato
     if not rescored and not reports and choice.chooser is Chooser.STOPPING:
         message = "Early stopping watches these rows, so their logged score is optimistic"
         yield basis.leak("LG204", choice.site, message, "chosen here", is_note=True)
+
+
+def _deciding_rows(evidence: Evidence, choice: Choose, basis: HeldOut) -> Rows:
+    """Inner scores that are pooled over the outer folds, to set up one model, cover every row."""
+    rows = population(basis.rows)
+    ended = {key for loop in basis.score.loops for key in loop.splits}
+    pooled = [step for step in rows.steps() if step.cut.by is By.FOLD and step.key in ended]
+    if pooled and not choice.loops and any(choice in h.score.marks for h in evidence.held_out):
+        return rows.without(pooled)
+    return rows
 
 
 def _is_cleared(evidence: Evidence, choice: Choose, rows: Rows) -> bool:
