@@ -152,7 +152,7 @@ class Session:
     """What the first run leaves for the replays, in any process on any machine.
 
     `look_ups` are subscripts such as `effects[town]`, which spread a table and copy no rows.
-    `answers` are pickled results: of slow searches, and of side effects that were allowed once.
+    `answers` are pickled results: of slow searches, downloads and allowed side effects.
     """
 
     script: Script

@@ -75,9 +75,15 @@ def test_separate_files_keep_their_division(write):
         both = pd.concat([train, test])
         kept = SelectKBest(k=20).fit(both.drop(columns="y"), both.y).get_feature_names_out()
         print(GaussianNB().fit(train[kept], train.y).score(test[kept], test.y))
+        X_train, X_test = train.drop(columns="y"), test.drop(columns="y")
+        models = [KNeighborsClassifier(k).fit(X_train, train.y) for k in range(1, 9)]
+        print(max([model.score(X_test, test.y) for model in models]))
     """
-    (found,) = leakguard.audit(write(IMPORTS, script), jobs=1).evaluations
+    found, chosen = leakguard.audit(write(IMPORTS, script), jobs=1).evaluations
 
     assert (found.interval_method, found.leaky) == ("paired-bootstrap", found.reported)
     assert found.gap_interval[0] < found.gap < found.gap_interval[1]
     assert found.gap > 0.08
+    assert chosen.leaky == pytest.approx(chosen.reported)
+    assert chosen.honest <= chosen.leaky
+    assert sum(chosen.choices.values()) == 5

@@ -62,8 +62,14 @@ def server():
             self.send_response(200)
             self.end_headers()
 
+        def do_GET(self):
+            self.server.downloads += 1
+            self.send_response(200)
+            self.end_headers()
+            self.wfile.write(b"a,y\n" + b"1,0\n2,0\n3,1\n5,1\n" * 9)
+
     with HTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.uploads = 0
+        server.uploads = server.downloads = 0
         threading.Thread(target=server.serve_forever, daemon=True).start()
         yield server
         server.shutdown()
@@ -103,6 +109,16 @@ def test_database_writes_uploads_and_commands_are_held_back_and_listed(write, se
     places = [(each.span.cell, each.span.row) for each in result.suppressed]
     assert places == [(3, 2), (3, 3), (3, 4), (3, 5), (4, 1)]
     assert [each.status for each in result.evaluations] == ["measured"]
+
+
+def test_a_table_is_downloaded_once(write, server):
+    script = f"""\
+        df = pd.read_csv("http://127.0.0.1:{server.server_port}/rows.csv")
+        print(cross_val_score(GaussianNB(), df[["a"]], df.y).mean())
+    """
+    (found,) = leakguard.audit(write(IMPORTS, script), repeats=1, jobs=2).evaluations
+
+    assert (found.status, server.downloads) == ("measured", 1)
 
 
 def test_a_score_that_needs_a_command_is_refused_until_that_is_allowed(write):

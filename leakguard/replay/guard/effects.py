@@ -74,6 +74,7 @@ class Gate:
     open: bool = False
     may_download: bool = True
     effect: str | None = None
+    downloaded: bool = False
 
 
 gate = Gate()
@@ -93,6 +94,8 @@ def _watch(event: str, arguments: tuple[Any, ...]) -> None:
         gate.effect = "a request to a server"
         if not gate.open:
             raise HeldBack
+    elif event == "http.client.send":
+        gate.downloaded = True
 
 
 def _command(event: str, arguments: tuple[Any, ...]) -> str:

@@ -10,7 +10,7 @@ from typing import Any
 from leakguard.audits import Remark
 from leakguard.replay.calls import Call, package_of
 from leakguard.replay.guard import files
-from leakguard.replay.guard.effects import HeldBack, Inert, gate, matches, table
+from leakguard.replay.guard.effects import Gate, HeldBack, Inert, gate, matches, table
 from leakguard.replay.run import Run
 from leakguard.replay.script.sites import Node
 from leakguard.replay.steps import choices
@@ -25,15 +25,19 @@ def guarded(run: Run, call: Call, perform: Callable[[Run, Call], Any]) -> Any:
         return perform(run, call)
     if is_display(call):
         return _display(run, call)
+    if call.key in run.session.answers and not run.recording:
+        return pickle.loads(run.session.answers[call.key])
     allowed = bool(run.recording and run.recording.allows_side_effects)
     if not allowed and (effect := _effect(run, call)):
         return _hold_back(run, call, effect)
-    before = replace(gate)
+    before, saved = replace(gate), len(run.saved)
     run.paths_used.clear()
-    gate.open, gate.may_download, gate.effect = allowed, matches("downloads", call.name), None
+    vars(gate).update(vars(Gate(allowed, matches("downloads", call.name))))
     try:
         result = perform(run, _redirected(run, call))
-        if allowed and gate.effect:
+        # A download into a file has to be made again, and a table is kept as a load.
+        is_once = (gate.downloaded and len(run.saved) == saved) or (allowed and gate.effect)
+        if is_once and run.recording and call.key not in run.session.loads:
             run.session.keep(call.key, result)
         return result
     except (HeldBack, OSError):
@@ -91,8 +95,6 @@ def _hold_back(run: Run, call: Call, effect: str) -> Any:
     if run.recording:
         remark = Remark(f"held back {effect}", call.site.span)
         run.recording.journal.suppressed.setdefault(call.node, remark)
-    if call.key in run.session.answers:
-        return pickle.loads(run.session.answers[call.key])
     return 0 if call.name in ("system", "call", "check_call") else Inert()
 
 

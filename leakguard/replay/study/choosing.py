@@ -44,7 +44,8 @@ def decide(
     if honestly:
         errands = (_on_inner_folds(study, contest, design, plan) for plan in plans)
         return (yield from together(errands))
-    if design.identity != study.design.identity or design.is_cv != study.design.is_cv:
+    is_elsewhere = design.identity != study.design.identity or design.is_cv != study.design.is_cv
+    if is_elsewhere or not design.can_refold:
         return [as_recorded] * len(plans)
     if not design.is_cv:
         return [({}, {})] * len(plans)
