@@ -188,7 +188,21 @@ def break_statement(run: Interpreter, node: cst.Break) -> Exit:
                 if score.prediction.model.role == "network":
                     score.prediction.model.learnt |= {choice}
                     choice.chooser = Chooser.STOPPING
+    if not among(run.conditions, Choose):
+        _split_until_good(run, node, run.conditions)
     return Exit.LOOP
+
+
+def _split_until_good(run: Interpreter, node: cst.CSTNode, tested: Marks) -> None:
+    """A loop that splits afresh until a score passes some bar has chosen the split."""
+    tried = [
+        score
+        for score in among(tested, Evaluate)
+        if any(scores.is_held_out_anew(loop, score) for loop in run.loops[-1:])
+    ]
+    for score in tried[-1:]:
+        marks = frozenset(tried)
+        score.marks |= scores.choose(run, run.site(node), "the test", marks, Chooser.COMPARISON)
 
 
 def while_statement(run: Interpreter, node: cst.While) -> None:
@@ -198,6 +212,8 @@ def while_statement(run: Interpreter, node: cst.While) -> None:
     with run.looping():
         run.evaluate(node.test)
         run.execute(node.body)
+        if isinstance(counter, cst.Name):
+            _split_until_good(run, node.test, marks_of(run.evaluate(counter)))
 
 
 def for_statement(run: Interpreter, node: cst.For) -> None:

@@ -33,11 +33,13 @@ _NETWORKS = _set("model net network classifier clf cnn rnn lstm mlp gnn module")
 _SCORES = _set("acc accuracy loss cost error auc score scores evaluate eval metrics")
 _EVALUATING = _set("evaluate evaluation validate")
 _OBJECTIVES = _set("objective obj fitness")
+_OPTIMISING = _set("optimize optimise minimize maximize pso gwo woa ga anneal annealing")
 _TRUTHS = _set("actual true truth real observed expected test")
 _KEYS = _set("id ids key name path file filename url index")
 _SUBJECTS = _set("patient subject participant speaker")
 _AUGMENTING = re.compile(r"augment|(^|_)aug($|_)|flip|jitter|add_?\w*noise|mixup|time_?warp", re.I)
 _RESAMPLING = re.compile(r"smote|adasyn|(over|under)_?sampl", re.I)
+_SELECTING = re.compile(r"select\w*_features|features?_?select|fisher_score|relieff?$|mrmr", re.I)
 _KINDS = [
     (re.compile(pattern, re.I), role)
     for pattern, role in [
@@ -166,6 +168,14 @@ def is_evaluating(function: str) -> bool:
 
 def is_objective(function: str) -> bool:
     return not _OBJECTIVES.isdisjoint(words(function))
+
+
+def is_optimising(function: str) -> bool:
+    return not _OPTIMISING.isdisjoint(words(function))
+
+
+def is_selecting(function: str) -> bool:
+    return bool(_SELECTING.search(function))
 
 
 def is_best(name: str) -> bool:

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from functools import lru_cache
+from itertools import product, starmap
 from typing import TYPE_CHECKING, NamedTuple
 
 from leakguard.flow.columns import Column
@@ -165,6 +166,11 @@ def whole(source: Source) -> Rows:
     return Rows((Part(source),))
 
 
+def left_out(position: int) -> int:
+    """The key of the fold that leaves out the row at a loop's counter."""
+    return hash(("left out", position))
+
+
 def union(many: Iterable[Rows], exact: bool = True) -> Rows:
     """Stack rows. Both sides of one cut make up what was cut."""
     parts: dict[Part, None] = {}
@@ -222,7 +228,9 @@ def saw(seen: Rows, scored: Rows, strictly: bool = False) -> bool:
     if seen.exact and scored.exact:
         return any(_meet(a, b, strictly) for a in seen.parts for b in scored.parts)
     # Alternatives tend to come in matching pairs, such as both sides of one of two splits.
-    if any(_opposed(a, b) for a in seen.parts for b in scored.parts):
+    classes = {step for step in seen.steps() if step.cut.by is By.MASK} & set(scored.steps())
+    pairs = product(seen.without(classes).parts, scored.without(classes).parts)
+    if any(starmap(_opposed, pairs)):
         return False
     if not seen.exact and not all(
         any(_meet(a, b, strictly) for b in scored.parts) for a in seen.parts

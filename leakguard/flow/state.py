@@ -169,7 +169,9 @@ class State(ABC):
                     written.setdefault((id(namespace), key), (namespace, {}))[1][number] = value
         for (_, key), (namespace, by_branch) in written.items():
             value, *others = by_branch.values()
-            if len(by_branch) < len(branches) and key in namespace:
+            # A chain of tests that each make a model is meant to cover every case.
+            is_remade = bool(others) and isinstance(value, Data) and value.estimator is not None
+            if len(by_branch) < len(branches) and key in namespace and not is_remade:
                 others.append(namespace[key])
             for other in others:
                 value = join(value, other)

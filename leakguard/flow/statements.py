@@ -59,9 +59,14 @@ def note_name(run: Interpreter, name: str, value: Value) -> None:
     source, steps = data.rows.parts[0]
     if not source.firm and data.form is Form.PLAIN and not steps and names.is_table(name):
         source.firm = True
-    if (purpose := names.purpose(name)) and len(data.rows.sources()) == 1:
+    if not (purpose := names.purpose(name)):
+        return
+    if len(data.rows.sources()) == 1:
         dividing = [step for step in steps if step.divides]
         run.names.setdefault(dividing[-1] if dividing else source, purpose)
+    elif not data.rows.exact and not any(data.rows.steps()):  # It is one of several whole tables.
+        for part in data.rows.parts:
+            run.names.setdefault(part.source, purpose)
 
 
 def _unpack(run: Interpreter, target: cst.Tuple | cst.List, value: Value) -> None:

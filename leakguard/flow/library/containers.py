@@ -10,7 +10,7 @@ from leakguard.flow.library import indexing, scores, splitting
 from leakguard.flow.library.indexing import Key
 from leakguard.flow.library.operators import join_rest
 from leakguard.flow.library.stacking import append
-from leakguard.flow.rows import By
+from leakguard.flow.rows import By, Source, whole
 from leakguard.flow.state import Call, State
 from leakguard.flow.values import (
     NONE,
@@ -43,6 +43,8 @@ def element(state: State, site: Site, value: Value) -> Value:
     loop = state.loops[-1] if state.loops else None
     if isinstance(value, Zipped):
         return Items([element(state, site, part) for part in value.parts])
+    if isinstance(value, Items) and value.collected and value.collected.form is Form.POSITIONS:
+        value = value.collected if as_data(value.rest).form is Form.COUNTER else value
     if (items := as_items(value)) is not None:
         member = join_all(items.members())
         member = Data() if isinstance(member, Const) else member
@@ -105,11 +107,17 @@ def get_item(state: State, value: Value, key: Key) -> Value:
 def _entry(table: Table, index: Value, default: Value | None = None) -> Value:
     if isinstance(index, Const):
         rest = table.rest if str(index.value).startswith(table.prefix) else None
+        if isinstance(rest, Data) and _is_any_file(rest):  # Each key names a table of its own.
+            table.entries.setdefault(index.value, rest.with_rows(whole(Source())))
         found = table.entries.get(index.value) or rest or default or Data()
     else:
         found = join_all(table.members())
         found = Data() if isinstance(found, Const) else found
     return marked(found, table.marks | only(marks_of(index), Choose, Predict))
+
+
+def _is_any_file(data: Data) -> bool:
+    return data.rows is not None and [step.cut.by for step in data.rows.steps()] == [By.FILE]
 
 
 def _list_item(state: State, items: Items, key: Key) -> Value | None:

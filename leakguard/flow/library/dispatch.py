@@ -54,7 +54,7 @@ def call_function(dotted: str, call: Call) -> Value:
     package = _USUAL_ALIASES.get(package, package)
     call.package, call.name = package, dotted.rpartition(".")[2]
     name = call.name
-    if package in _PLOTTING:
+    if package in _PLOTTING and not knowledge.role(package, name):
         return unknown.plot(call)
     if name in builtins.BUILTINS and package in (name, *_LIKE_BUILTINS):
         return builtins.BUILTINS[name](call)

@@ -45,6 +45,7 @@ _POSITIONAL = {
     "row-wise": ("func",),
     "trainer": ("model", "args"),
 }
+_SELECTORS_SCORES = ("k_score_", "best_score_", "cv_results_", "grid_scores_")
 _DISTORTIONS = ("range", "flip")
 
 
@@ -137,7 +138,7 @@ def _fit(call: Call) -> Value:
     if not call.args[1:] and features.rows is None:
         return value
     tables = list(map(as_data, call.args[1:])) if len(call.args) == 5 else None
-    if tables and (scored := training.fit_and_score(call, tables)):
+    if tables and (scored := training.fit_and_score(call, value, tables)):
         return scored  # LazyPredict, and some models written from scratch, take both sides.
     unlabelled = call.arg(2, "y", "Y") is None and not call.kwargs
     model = estimator_of(call.state, value, "transformer" if unlabelled else "model")
@@ -332,10 +333,13 @@ def attribute(state: State, data: Data, name: str) -> Value:
             "model", model.name, state.loops, {}, model.steps, chosen, model.learnt, model.fits
         )
         return Data(estimator=best)
+    if name in _SELECTORS_SCORES and (learnt := among(model.learnt, Learn)) and _transforms(model):
+        scores, chosen = validation.tuned_itself(state, data, learnt[-1])
+        return Data(marks=scores | chosen if name.endswith("score_") else scores)
     if name in ("best_score_", "best_score", "best_value", "best_trial", "max"):
         return Data(marks=model.scores | chosen)
     if name in ("alpha_", "C_", "l1_ratio_") and model.name.endswith("CV") and model.fits:
-        return Data(marks=validation.tuned_itself(state, data, model.fits[-1]))
+        return Data(marks=validation.tuned_itself(state, data, model.fits[-1])[1])
     if name in ("cv_results_", "grid_scores_", "evals_result_", "trials"):
         return Data(marks=model.scores)
     if name in ("named_steps", "steps", "booster_", "estimator_", "module"):

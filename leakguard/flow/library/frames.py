@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 
+from leakguard.flow import names
 from leakguard.flow.columns import Column
 from leakguard.flow.events import Learner, Site
 from leakguard.flow.library import (
@@ -158,6 +159,16 @@ def _head(call: Call) -> Value:
     return indexing.get(call.state, data, Key(call.site, [piece], "iloc"))
 
 
+def _slice(call: Call) -> Value:
+    """polars' `slice(offset, length)`. That of a column's text is no cut."""
+    if names.receiver(call.site.node) == "str":
+        return derive(call.args[:1])
+    start, stop = call.arg(1, "offset"), call.arg(2, "length")
+    if start and stop and constant(start) != 0:
+        stop = operators.binary(call.state, call.site, "Add", start, stop)
+    return indexing.get(call.state, call.data(0), Key(call.site, [Slice(start, stop)], "iloc"))
+
+
 def _query(call: Call) -> Value:
     data = call.data(0)
     steps: tuple[Step, ...] = (Step(call.data(1).symbol, 1, Cut(By.PICK, call.site)),)
@@ -197,6 +208,7 @@ METHODS: dict[str, Callable[[Call], Value]] = {
         (_rename, "rename"),
         (_set_index, "set_index"),
         (_head, "head tail take skip"),
+        (_slice, "slice"),
         (_query, "query"),
         (attributes.transpose, "transpose"),
         (_get_group, "get_group"),
@@ -208,6 +220,7 @@ METHODS: dict[str, Callable[[Call], Value]] = {
         (_iterate_rows, "iterrows itertuples"),
         (stacking.merge, "merge join"),
         (statistics.group_by, "groupby group_by"),
+        (statistics.cross_table, "crosstab"),
         (statistics.aggregate, "agg aggregate pivot_table"),
     ]
     for name in spellings.split()

@@ -11,7 +11,7 @@ from leakguard.flow.library.derive import column_names, derive, names_in
 from leakguard.flow.library.scores import compares_with_truth, measures_error, score
 from leakguard.flow.library.stacking import copied, stack
 from leakguard.flow.library.statistics import statistic
-from leakguard.flow.rows import By, Cut, Step, disjoint, union
+from leakguard.flow.rows import RANDOM, TRAINING, By, Cut, Step, disjoint, left_out, union
 from leakguard.flow.state import Call, State
 from leakguard.flow.values import (
     MAX_ITEMS,
@@ -91,7 +91,9 @@ def _are_two_parts(left: Value, right: Value) -> bool:
     if not (isinstance(left, Data) and isinstance(right, Data) and left.rows and right.rows):
         return False
     is_one_table = left.rows.sources() == right.rows.sources()
-    return is_one_table and disjoint(left.rows, right.rows) and not only(left.marks, Predict)
+    are_copies = any(step.cut.name == "repetition" for step in right.rows.steps())
+    are_parts = are_copies or disjoint(left.rows, right.rows)
+    return is_one_table and are_parts and not only(left.marks, Predict)
 
 
 def _mean(state: State, site: Site, total: Data, count: Data) -> Value | None:
@@ -115,6 +117,8 @@ def _fold(op: str, left: Const, right: Const) -> Value:
 
 def _on_lists(site: Site, op: str, left: Items, right: Value) -> Value | None:
     if op == "Multiply":
+        if (some := left.collected) and some.rows and some.rows.is_divided:
+            return some.with_rows(copied(some.rows, site, "repetition"))
         part = as_data(left.members()[0]) if len(left.members()) == 1 else Data()
         if part.rows and part.rows.firm and part.rows.is_divided:
             return Items([part.with_rows(copied(part.rows, site, "repetition"))])
@@ -156,6 +160,9 @@ def compare(state: State, site: Site, op: str, left: Value, right: Value) -> Val
         return Const(known)
     if op in ("Equal", "NotEqual") and compares_with_truth([left, right]):
         return score(state, site, [left, right])
+    if op in ("In", "NotIn") and _asks_for_side(as_data(left), as_data(right)):
+        mask = is_in(site, left, right)
+        return mask if op == "In" else invert(site, mask)
     if op not in _SIDES:
         return Data(marks=only(marks_of(right), Learn) if "In" in op else frozenset())
     data = derive([left, right])
@@ -174,6 +181,12 @@ def compare(state: State, site: Site, op: str, left: Value, right: Value) -> Val
             _mask_step(site, hash((symbol_of(left), symbol_of(right))), _SIDES[op][1], data),
         )
     return data
+
+
+def _asks_for_side(row: Data, rows: Data) -> bool:
+    """`i in train_index`"""
+    is_side = rows.rows is not None and any(s.cut.by in RANDOM for s in rows.rows.steps())
+    return is_side and row.form in (Form.POSITIONS, Form.COUNTER)
 
 
 def _subject(value: Value) -> int:
@@ -266,6 +279,9 @@ def complement(data: Data, removed: Data, site: Site) -> Data:
     """The rows of a table but those of a part of it: any row that fails one of the part's steps."""
     if data.rows is None:
         return data.copy()
+    if removed.form is Form.COUNTER:
+        step = Step(left_out(removed.symbol), TRAINING, Cut(By.FOLD, site))
+        return data.with_rows(data.rows.then(step))
     own, gone = set(data.rows.steps()), removed.rows.parts if removed.rows else ()
     paths = {tuple(step for step in part.steps if step not in own) for part in gone}
     steps = paths.pop() if len(paths) == 1 else ()

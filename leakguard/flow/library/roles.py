@@ -142,6 +142,11 @@ def _importance(call: Call) -> Value:
     )
 
 
+def _embedding(call: Call) -> Value:
+    texts = call.data(0, "sentences", "documents", "corpus")
+    return Data(marks=statistics.learn(call, texts, Learner.TRANSFORMER), form=Form.SUMMARY)
+
+
 def _score_plot(call: Call) -> Value:
     if (model := call.data(0)).estimator:
         return training.evaluate(call, model, call.data(1, "X"))
@@ -165,6 +170,7 @@ BY_ROLE: dict[str, Callable[[Call], Value]] = {
     "shift": statistics.shift,
     "missingness": statistics.missingness,
     "importance": _importance,
+    "embedding": _embedding,
     "row-wise": frames.element_wise,
     "element-wise": frames.element_wise,
     "keeps-columns": conversions.keeps_columns,

@@ -147,8 +147,13 @@ def has_candidates(state: State, scores: Sequence[Evaluate]) -> bool:
 
 def _tries_rivals(loop: Loop, score: Evaluate) -> bool:
     """A loop that makes a new hold-out split in each round is trying seeds or settings."""
-    holds_out = any(s.key in loop.splits and s.cut.by is By.SPLIT for s in score.rows.steps())
-    return not loop.over_rows and (holds_out or not loop.splits)
+    # A frame's members are its columns, and no one cross-validates for each row.
+    over_rows = loop.over_rows and score.scoring is not Scoring.CROSS_VALIDATION
+    return not over_rows and (is_held_out_anew(loop, score) or not loop.splits)
+
+
+def is_held_out_anew(loop: Loop, score: Evaluate) -> bool:
+    return any(s.key in loop.splits and s.cut.by is By.SPLIT for s in score.rows.steps())
 
 
 def choose(state: State, site: Site, name: str, marks: Marks, chooser: Chooser) -> Marks:

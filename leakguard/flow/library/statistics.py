@@ -32,6 +32,8 @@ from leakguard.flow.values import (
 _AXIS_SECOND = ("mean", "median", "std", "var", "min", "max", "sum", "amin", "amax", "zscore")
 _AXIS_THIRD = ("percentile", "quantile", "nanpercentile", "nanquantile")
 _PAIRWISE = ("corr", "corrwith", "corrcoef", "pearsonr", "spearmanr", "kendalltau", "cov")
+_ONE_ROW = ("first", "last")
+_OF_VARIABLES = ("cov", "corrcoef")  # NumPy wants a row for each variable, so it is given `X.T`.
 
 
 def along_rows(call: Call) -> bool:
@@ -63,6 +65,8 @@ def statistic(call: Call) -> Value:
         return data.with_rows(data.rows)
     if call.name in _PAIRWISE and compares_with_truth(call.args):
         return score(call.state, call.site, call.args)
+    if call.name in _OF_VARIABLES and data.rows and data.rows.parts[0].source.transpose_of:
+        data = data.with_rows(data.rows.parts[0].source.transpose_of)
     marks = marks_of(data)
     if only(marks, Evaluate, Predict):
         result = derive([data]) if only(marks, Predict) else reduced(data)
@@ -119,6 +123,8 @@ def reduction(call: Call) -> Value:
         return _summary(call, data)
     if data.form is Form.WINDOWED:
         return data.with_rows(data.rows)
+    if call.name == "norm" and call.option(None, "axis", "dim") == 0:
+        return statistic(call)
     if call.name == "unique" and data.rows and not only(marks_of(data), Predict):
         return Data(marks=only(marks_of(data), Evaluate))
     if along_rows(call):
@@ -178,7 +184,10 @@ def aggregate(call: Call) -> Value:
     if call.name == "pivot_table" and "columns" in call.kwargs:  # It only reshapes.
         return derive([data])
     spec = call.arg(1)
-    read = [key for key in spec.entries if isinstance(key, str)] if isinstance(spec, Table) else []
+    hows = spec.entries if isinstance(spec, Table) else {}
+    if all(constant(how) in _ONE_ROW for how in hows.values() or [spec]):
+        return Data(call.state.unknown().rows, marks=marks_of(data))
+    read = [key for key in hows if isinstance(key, str)]
     for value in call.kwargs.values():
         read += column_names(value)[0][:1]
     if read and call.name != "pivot_table":
@@ -190,6 +199,13 @@ def aggregate(call: Call) -> Value:
     return result
 
 
+def cross_table(call: Call) -> Value:
+    """`crosstab`: a confusion matrix, or else counts for each group."""
+    if compares_with_truth(call.operands):
+        return score(call.state, call.site, call.operands)
+    return _summary(call, derive([call.data(0, "index"), call.data(1, "columns")]))
+
+
 def group_transform(call: Call, data: Data, how: object) -> Data:
     """`groupby(...).transform("mean")`"""
     if how in (
@@ -197,8 +213,7 @@ def group_transform(call: Call, data: Data, how: object) -> Data:
         "cumcount",
         "cummax",
         "cummin",
-        "first",
-        "last",
+        *_ONE_ROW,
         "ffill",
         "bfill",
         "shift",

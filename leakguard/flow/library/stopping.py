@@ -24,8 +24,9 @@ _PATIENCE = (
     "od_wait",
     "od_type",
     "patience",
+    "X_val",
 )
-_WATCHED = ("eval_set", "validation_data", "valid_sets", "evals")
+_WATCHED = ("eval_set", "validation_data", "valid_sets", "evals", "X_val")
 
 
 def watch(call: Call, value: Value, features: Data, options: dict[str, Value]) -> Marks:

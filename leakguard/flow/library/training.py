@@ -20,7 +20,7 @@ from leakguard.flow.events import (
     among,
     only,
 )
-from leakguard.flow.rows import By, Rows, disjoint
+from leakguard.flow.rows import By, Rows, disjoint, left_out
 from leakguard.flow.state import Call, State
 from leakguard.flow.values import (
     Data,
@@ -65,6 +65,16 @@ def _without_batches(rows: Rows) -> Rows:
                 break
             trailing.append(step)
     return rows.without(trailing)
+
+
+def _as_left_out(rows: Rows, model: Estimator) -> Rows:
+    """The row that a loop is at is a fold, if the model was trained on all rows but that one."""
+    trained = {step.key: step for fit in model.fits[-1:] for step in fit.rows.steps()}
+    for step in rows.parts[0].steps:
+        position = step.cut.start.symbol if step.cut.start else step.key
+        if step.is_single and (others := trained.get(left_out(position))):
+            return rows.without([step]).then(others.opposite())
+    return rows
 
 
 def fit_event(site: Site, model: Estimator, rows: Rows, features: Data, label: Data) -> Fit:
@@ -113,15 +123,16 @@ def _as_learnt(state: State, model: Estimator, fit: Fit) -> Learn:
     return Learn(fit.site, Learner.TRANSFORMER, model.name, fit.rows, predicted, saw_labels)
 
 
-def fit_and_score(call: Call, tables: list[Data]) -> Data | None:
+def fit_and_score(call: Call, model: Value, tables: list[Data]) -> Data | None:
     """One call that is given the features and labels of both sides of a split."""
     train = tables[0]
     apart = [t for t in tables if t.rows and train.rows and disjoint(t.rows, train.rows)]
     if len(apart) < 2:
         return None
-    model = Data()
-    fit(call, estimator_of(call.state, model), train, Data())
-    return evaluate(call, model, apart[0])
+    estimator = estimator_of(call.state, model)
+    fit(call, estimator, train, Data())
+    [prediction] = among(predict(call.state, call.site, model, apart[0]).marks, Predict)
+    return Data(marks=scored(call, prediction, Scoring.SCORE, estimator.name.startswith("Lazy")))
 
 
 def record_fit(state: State, model: Estimator, event: Fit, marks: Marks, goes_on: bool) -> None:
@@ -137,7 +148,7 @@ def record_fit(state: State, model: Estimator, event: Fit, marks: Marks, goes_on
 
 def predict(state: State, site: Site, value: Value, features: Data) -> Data:
     model = estimator_of(state, value)
-    rows = _without_batches(state.rows_of(features))
+    rows = _without_batches(_as_left_out(state.rows_of(features), model))
     inputs = marks_of(features)
     marks = model.learnt | settings_of(value) | shaping(features)
     # An encoder is never fitted itself: it shares the layers of an autoencoder.

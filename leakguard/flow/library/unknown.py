@@ -4,8 +4,8 @@ import sys
 
 from leakguard import knowledge
 from leakguard.flow import names
-from leakguard.flow.events import Augment, Evaluate, Learn, Predict, among, only
-from leakguard.flow.library import indexing, scores, training, validation
+from leakguard.flow.events import Augment, Choose, Evaluate, Learn, Learner, Predict, among, only
+from leakguard.flow.library import indexing, scores, statistics, training, validation
 from leakguard.flow.library.derive import derive
 from leakguard.flow.state import Call
 from leakguard.flow.values import (
@@ -44,7 +44,7 @@ def unknown_call(call: Call) -> Value:
     """A call that no table knows is taken to work row by row."""
     operands = [*call.args, *(v for k, v in call.kwargs.items() if k not in _SIZES)]
     guess = _scored(call, operands) or _judged(call) or _optimised(call) or _paired(call, operands)
-    return guess or _row_wise(call, operands)
+    return guess or _selected(call, operands) or _row_wise(call, operands)
 
 
 def _row_wise(call: Call, operands: list[Value]) -> Data:
@@ -81,10 +81,27 @@ def _scored(call: Call, operands: list[Value]) -> Data | None:
     return scored
 
 
+def _selected(call: Call, operands: list[Value]) -> Data | None:
+    """`select_features(X, y)`, whether it gives a table, a ranking or a list of columns."""
+    if not names.is_selecting(call.name):
+        return None
+    tables = [data for data in map(as_data, operands) if rank(data) >= 3]
+    if len(tables) != 2:
+        return None
+    return derive(tables[:1]).copy(statistics.learn(call, tables[0], Learner.TRANSFORMER, True))
+
+
 def _optimised(call: Call) -> Data | None:
     """A call that is given an objective. A solver keeps the result for later."""
+    if isinstance(winners := call.arg(None, "halloffame"), Data):  # DEAP fills it.
+        winners.marks |= only(all_marks(call.args), Choose)
+    is_registered = call.name == "register" and call.option(1) == "evaluate"
+    takes_objective = is_registered or names.is_optimising(call.name)
     for operand in call.operands[call.is_method :]:
-        if objective := _objective_in(operand):
+        is_given = takes_objective and isinstance(operand, (Function, Partial))
+        if objective := operand if is_given else _objective_in(operand):
+            if is_registered:
+                objective = Partial(objective, [], call.kwargs)
             marks = validation.optimise(call, objective)
             if call.is_method and isinstance(solver := call.args[0], Data):
                 solver.marks |= marks
@@ -114,7 +131,7 @@ def _judged(call: Call) -> Data | None:
     if is_foreign and features and names.is_evaluating(call.name) and rank(tables[0]) < 3:
         models = models or tables[:1]
     if len(features) >= 4 and not models and not any(map(names.purpose, call.targets)):
-        return training.fit_and_score(call, features)
+        return training.fit_and_score(call, Data(), features)
     if models and len(features) >= (1 if names.is_score(call.name) else 2):
         return training.evaluate(call, models[0], features[-1 if len(features) >= 4 else 0])
     return None
@@ -164,10 +181,18 @@ def _paired(call: Call, operands: list[Value]) -> Value | None:
 
 
 def plot(call: Call) -> Value:
-    """Plotting predictions beside the truth, or for a part that was split off, judges them."""
+    """A caption, a legend or a confusion matrix reports a score, and a curve does not.
+
+    Plotting predictions beside the truth, or for a part that was split off, judges them.
+    """
     if call.name in _CAPTIONS:
         scores.show(call.state, call.site, call.operands[_CAPTIONS[call.name] :][:1])
-    elif predictions := among(all_marks(call.operands), Predict):
+        return Data(form=Form.PLOT)
+    plotted = all_marks(call.operands)
+    matrices = (s for s in among(plotted, Evaluate) if "confusion" in names.called(s.site.node))
+    legend = call.args if call.name == "legend" else [call.data(None, "label")]
+    scores.show(call.state, call.site, [*legend, Data(marks=frozenset(matrices))])
+    if predictions := among(plotted, Predict):
         rows = predictions[-1].rows
         split_off = rows.is_divided and len(rows.sources()) == 1 and call.name == "plot"
         if split_off or scores.compares_with_truth(call.operands):

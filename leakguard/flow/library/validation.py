@@ -1,7 +1,17 @@
 """Cross-validation, and the searches that choose by it."""
 
 from leakguard.flow.columns import Column, single
-from leakguard.flow.events import NO_MARKS, Chooser, Evaluate, Fit, Marks, Predict, Scoring, only
+from leakguard.flow.events import (
+    NO_MARKS,
+    Chooser,
+    Evaluate,
+    Fit,
+    Learn,
+    Marks,
+    Predict,
+    Scoring,
+    only,
+)
 from leakguard.flow.library.scores import choose, show
 from leakguard.flow.library.splitting import fold_step
 from leakguard.flow.library.training import (
@@ -59,14 +69,16 @@ def search(call: Call, value: Value, features: Data, label: Data) -> None:
         model.learnt |= choose(call.state, call.site, model.name, scores, Chooser.SEARCH)
 
 
-def tuned_itself(state: State, model: Data, fitted: Fit) -> Marks:
-    """The choice that a model such as `LassoCV` made while it was fitted."""
+def tuned_itself(state: State, model: Data, fitted: Fit | Learn) -> tuple[Marks, Marks]:
+    """The scores and the choice that `LassoCV`, `RFECV` or their like made while it was fitted."""
     call, name = Call(state, fitted.site, "fit", []), estimator_of(state, model).name
     step = fold_step(call, None, fitted.rows, None)
     prediction = _out_of_fold(call, model, Data(fitted.rows), Data(), step)
-    return choose(
-        state, fitted.site, name, scored(call, prediction, Scoring.SEARCH), Chooser.SEARCH
-    )
+    scores = scored(call, prediction, Scoring.SEARCH, is_sweep=True)
+    chosen = choose(state, fitted.site, name, scores, Chooser.SEARCH)
+    for event in (prediction, *scores, *chosen):
+        event.order = fitted.order
+    return scores, chosen
 
 
 def _has_one_candidate(grid: Value | None) -> bool:

@@ -85,7 +85,7 @@ class Evidence:
                 verdicts[key] = self._held_out(score)
             if held := verdicts[key]:
                 self.held_out.append(HeldOut(score, held.trained, held.split))
-        self._untouched: dict[Rows, list[tuple[int, Predict]]] = {}
+        self._untouched: dict[tuple[Rows, Rows | None], list[tuple[int, Predict]]] = {}
 
     def _held_out(self, score: Evaluate) -> HeldOut | None:
         fits = score.prediction.fits
@@ -113,19 +113,19 @@ class Evidence:
         named = {self.trace.names.get(step) for step in last} if last else purposes
         return named <= {TEST, VALIDATION} or (trained is None and purposes <= {TEST, VALIDATION})
 
-    def is_tested_later(self, seen: Rows, after: Event) -> bool:
-        """Whether a model of the same data is afterwards tried on rows outside the seen ones."""
-        if seen not in self._untouched:
-            self._untouched[seen] = [
+    def is_tested_later(self, seen: Rows, after: Event, trained: Rows | None = None) -> bool:
+        """Whether a model of the same data is afterwards tried on rows that are still untouched."""
+        if (key := (seen, trained)) not in self._untouched:
+            self._untouched[key] = [
                 trial
                 for rows, trials in self._trials.items()
-                if not saw(seen, rows) and not saw(rows, seen)
+                if not (saw(seen, rows) or saw(rows, seen) or (trained and contains(trained, rows)))
                 for trial in trials
             ]
         sources = seen.sources()
         return any(
             order > after.order and (after in prediction.marks or _is_related(prediction, sources))
-            for order, prediction in reversed(self._untouched[seen])
+            for order, prediction in reversed(self._untouched[key])
         )
 
     @cached_property

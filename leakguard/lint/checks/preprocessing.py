@@ -8,7 +8,7 @@ from leakguard.lint.checks.evidence import Evidence, HeldOut, Leak, quoted
 
 # Rows are filtered by these to remove outliers, and by others, such as `max`, to find a date.
 _SPREADS = ("quantile", "percentile", "std", "zscore", "nanpercentile", "iqr")
-_CORRELATIONS = ("corr", "corrcoef", "pearsonr", "spearmanr", "kendalltau")
+_RELATIONS = ("corr", "corrcoef", "pearsonr", "spearmanr", "kendalltau", "crosstab")
 
 
 def check(evidence: Evidence) -> Iterator[Leak]:
@@ -56,7 +56,7 @@ def _leak(evidence: Evidence, held: HeldOut, learnt: Learn) -> Leak:
 
 
 def _read_labels(learnt: Learn, held: HeldOut) -> bool:
-    relates_columns = learnt.per_group or learnt.name in _CORRELATIONS
+    relates_columns = learnt.per_group or learnt.name in _RELATIONS
     read = learnt.columns & held.labels
     filters = set(learnt.rows.steps()).difference(held.rows.steps())
     if any(step.cut.columns & held.labels and step.cut.name == "==" for step in filters):

@@ -28,7 +28,7 @@ def _are_mixed(compared: list[HeldOut]) -> bool:
 
 def _check_choice(evidence: Evidence, choice: Choose, basis: HeldOut) -> Iterator[Leak]:
     rows = _deciding_rows(evidence, choice, basis)
-    if _is_cleared(evidence, choice, rows):
+    if _is_cleared(evidence, choice, rows, basis.trained):
         return
     rescored = [
         held
@@ -65,14 +65,13 @@ def _deciding_rows(evidence: Evidence, choice: Choose, basis: HeldOut) -> Rows:
     return rows
 
 
-def _is_cleared(evidence: Evidence, choice: Choose, rows: Rows) -> bool:
+def _is_cleared(evidence: Evidence, choice: Choose, rows: Rows, trained: Rows | None) -> bool:
     """Whether a score on untouched rows follows, or may follow in a caller that is out of sight."""
-    if evidence.trace.purposes(rows) == {TEST}:
-        return evidence.is_tested_later(rows, choice)
-    return (
-        evidence.comes_from_caller(rows)
-        or evidence.is_tested_later(rows, choice)
-        or _is_tested_alongside(evidence, choice.scores[-1], rows)
+    is_tested = evidence.is_tested_later(rows, choice, trained)
+    if is_tested or evidence.trace.purposes(rows) == {TEST}:
+        return is_tested
+    return evidence.comes_from_caller(rows) or _is_tested_alongside(
+        evidence, choice.scores[-1], rows
     )
 
 
