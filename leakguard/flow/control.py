@@ -38,6 +38,7 @@ from leakguard.flow.values import (
     constant,
     marked,
     marks_of,
+    new_symbol,
 )
 
 if TYPE_CHECKING:
@@ -138,7 +139,8 @@ def branch(run: Interpreter, arms: Sequence[Arm], tentative: Sequence[Choose] = 
     """Run each arm from the same state, and join what they leave."""
     if len(arms) == 1:
         return arms[0]()
-    outcomes = [run.attempt(arm) for arm in arms]
+    this = new_symbol()
+    outcomes = [run.attempt(arm, this) for arm in arms]
     for choice in tentative:
         if not any(_keeps_score(choice, writes) for _, writes in outcomes):
             choice.scores = ()

@@ -166,6 +166,7 @@ class Show(Event):
     marks: Marks
     loops: tuple[Loop, ...]
     conditions: Marks
+    is_returned: bool = False
 
 
 @dataclass(eq=False, slots=True)
@@ -178,10 +179,14 @@ class Group(Event):
 
 @dataclass(frozen=True)
 class Trace:
-    """The events of one run, and what the code's names say of its sources and steps."""
+    """The events of one run, and what the code's names say of its sources and steps.
+
+    It `hands_on_winner` if an unseen caller gets a model, or settings that were chosen.
+    """
 
     events: list[Event]
     names: dict[Source | Step, str]
+    hands_on_winner: bool = True
 
     def of(self, kind: type[E]) -> list[E]:
         return [event for event in self.events if isinstance(event, kind)]

@@ -206,7 +206,8 @@ def _conditional(run: Interpreter, node: cst.IfExp) -> Value:
     value = join(run.evaluate(node.body), run.evaluate(node.orelse))
     if as_data(test).between_rivals or among(marks_of(value), Evaluate):
         return marked(value, control.choice_in(run, node.test, test))
-    if isinstance(value, Data) and value.rows is None and isinstance(test, Data) and test.selects:
+    is_on_rows = isinstance(test, Data) and (test.selects or test.columns.only is not None)
+    if isinstance(value, Data) and value.rows is None and is_on_rows:
         return value.copy(marks_of(test)) if value.estimator else derive([test, value])
     return value
 

@@ -56,16 +56,19 @@ def import_from(run: Interpreter, node: cst.ImportFrom) -> None:
 
 def _absolute(run: Interpreter, parts: list[str]) -> Module | External:
     if parts[0] not in _NEVER_LOCAL:
-        for folder in _search_path(run.frame.unit.path, run.project.root):
+        for folder in _search_path(run):
             if module := find(run, folder, parts):
                 return module
     return External(".".join(parts))
 
 
-def _search_path(importer: Path, root: Path) -> list[Path]:
-    """The importer's folder and those above it in the project, since scripts extend `sys.path`."""
+def _search_path(run: Interpreter) -> list[Path]:
+    """The importer's folder, those above it in the project, and those added to `sys.path`."""
+    importer, root = run.frame.unit.path, run.project.root
     inside = [folder for folder in importer.parents if folder.is_relative_to(root)]
-    return list(dict.fromkeys([importer.parent, *inside, root, root / "src"]))
+    above = [importer.parent, *inside, root]
+    added = (folder / name for name in run.import_folders for folder in above)
+    return list(dict.fromkeys([*above, *added, root / "src"]))
 
 
 def find(run: Interpreter, folder: Path, parts: Sequence[str]) -> Module | None:

@@ -81,8 +81,8 @@ def interpret(units: Sequence[Unit], project: Project, declared: Declared) -> li
     for node, defined in reversed(list(run.defined.items())):
         if run.is_unused(defined, module.path):
             run.events = []
-            run.run_unused(defined)
-            entries[node] = Trace(run.events, run.names)
+            result = run.run_unused(defined)
+            entries[node] = Trace(run.events, run.names, scores.holds_winner(result))
     return traces + [trace for node, trace in entries.items() if node not in run.called]
 
 
@@ -325,12 +325,11 @@ class Interpreter(State):
         functions = [defined] if isinstance(defined, Function) else _methods(defined)
         return any(f.unit.path == path and f.node not in self.called for f in functions)
 
-    def run_unused(self, defined: Function | Class) -> None:
+    def run_unused(self, defined: Function | Class) -> Value:
         """Call a function, or the unused methods of a class in turn, with unknown arguments."""
         self._calls.clear()
         if isinstance(defined, Function):
-            self._run_with_unknowns(defined, [])
-            return
+            return self._run_with_unknowns(defined, [])
         instance = defined.last_instance or Instance(defined, {}, Data())
         if not defined.last_instance and isinstance(first := defined.find("__init__"), Function):
             self._run_with_unknowns(first, [instance])
@@ -338,14 +337,16 @@ class Interpreter(State):
             if method.node not in self.called:
                 bound = definitions.bind(method, instance)
                 self._run_with_unknowns(method, bound.args if isinstance(bound, Partial) else [])
+        return instance
 
-    def _run_with_unknowns(self, function: Function, args: list[Value]) -> None:
+    def _run_with_unknowns(self, function: Function, args: list[Value]) -> Value:
         site = Site(function.unit, function.node)
         result = definitions.call_function(
             self, function, Call(self, site, function.name, args), True
         )
         if isinstance(function.node, cst.FunctionDef):
-            scores.show(self, Site(function.unit, function.node.name), [result])
+            scores.show(self, Site(function.unit, function.node.name), [result], is_returned=True)
+        return result
 
 
 def _is_property(value: Value) -> bool:

@@ -34,6 +34,7 @@ class By(Enum):
 
 RANDOM = (By.SPLIT, By.FOLD, By.SAMPLE)
 TRAINING, HELD_OUT = 0, 1
+MISSING = "missing"  # the name of a mask of missing values
 BY_NAME = "names"  # what makes a split that the flow of values does not show
 
 
@@ -283,7 +284,8 @@ def _cuts_across(step: Step, others: list[Step], strictly: bool) -> bool:
     if step.is_single or by in (By.ITEM, By.PICK):
         return False
     if by is By.FOLD:
-        return all(other.cut.by is By.SPLIT for other in others)
+        is_ordered = step.cut.name == "time-splitter"
+        return all(o.cut.by is By.SPLIT or (_is_fixed_slice(o) and not is_ordered) for o in others)
     if by in RANDOM:
         return not any(other.cut.by in (By.PICK, By.FOLD) and strictly for other in others)
     if by is By.SLICE and any(other.cut.by is By.SLICE for other in others):
@@ -291,6 +293,11 @@ def _cuts_across(step: Step, others: list[Step], strictly: bool) -> bool:
     if not others:
         return True
     return not strictly and all(other.cut.by in RANDOM for other in others)
+
+
+def _is_fixed_slice(step: Step) -> bool:
+    ends = filter(None, (step.cut.start, step.cut.stop))
+    return step.cut.by is By.SLICE and all(end.number is not None for end in ends)
 
 
 def _slices_meet(a: Cut, b: Cut) -> bool:

@@ -13,7 +13,17 @@ from leakguard.flow.columns import Column, single
 from leakguard.flow.events import NO_MARKS, Choose, E, Event, Fit, Learn, Marks, Predict, Site, only
 from leakguard.flow.joining import join
 from leakguard.flow.rows import MAX_STEPS, By, Cut, Loop, Rows, Source, Step, whole
-from leakguard.flow.values import Const, Data, Items, Value, as_data, constant, marked, new_symbol
+from leakguard.flow.values import (
+    Arms,
+    Const,
+    Data,
+    Items,
+    Value,
+    as_data,
+    constant,
+    marked,
+    new_symbol,
+)
 from leakguard.knowledge import Declared
 
 T = TypeVar("T")
@@ -31,11 +41,13 @@ class State(ABC):
         self.names: dict[Source | Step, str] = {}
         self.sources: dict[object, Source] = {}
         self.files: dict[str, Value] = {}
+        self.import_folders: list[str] = []
         self.loops: tuple[Loop, ...] = ()
         self.conditions: Marks = NO_MARKS
         self.checkpoints: Marks = NO_MARKS
         self.autoencoders: tuple[Fit, ...] = ()
         self.filters: tuple[tuple[int, Step], ...] = ()
+        self.arms: Arms = ()
         self.caller: Site | None = None
         self.graph = Data(loops=())
         self._journal: list[Write] | None = None
@@ -144,14 +156,19 @@ class State(ABC):
             self._journal.append((namespace, key, namespace.get(key)))
         namespace[key] = value
 
-    def attempt(self, run: Callable[[], T]) -> tuple[T, list[Write]]:
-        """Run one branch, take back its bindings, and return them."""
-        outer, journal = self._journal, list[Write]()
-        self._journal = journal
+    def excludes(self, arms: Arms) -> bool:
+        """Whether the code at hand is in another arm of one of these branches."""
+        taken = dict(self.arms)
+        return any(taken.get(branch, arm) != arm for branch, arm in arms)
+
+    def attempt(self, run: Callable[[], T], branch: int) -> tuple[T, list[Write]]:
+        """Run one arm of a branch, take back its bindings, and return them."""
+        outer, journal = (self._journal, self.arms), list[Write]()
+        self._journal, self.arms = journal, (*self.arms, (branch, new_symbol()))
         try:
             outcome = run()
         finally:
-            self._journal = outer
+            self._journal, self.arms = outer
         writes = [(namespace, key, namespace.get(key)) for namespace, key, _ in journal]
         for namespace, key, before in reversed(journal):
             if before is None:

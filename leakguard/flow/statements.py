@@ -12,7 +12,9 @@ from leakguard.flow.columns import UNKNOWN_COLUMNS
 from leakguard.flow.control import Exit
 from leakguard.flow.events import Augment, Choose, Evaluate, among, only
 from leakguard.flow.library import containers, files, frames, indexing, operators, scores, splitting
+from leakguard.flow.library.derive import column_names
 from leakguard.flow.library.indexing import Key
+from leakguard.flow.rows import MISSING
 from leakguard.flow.state import overwrite
 from leakguard.flow.values import (
     NONE,
@@ -61,8 +63,11 @@ def note_name(run: Interpreter, name: str, value: Value) -> None:
         source.firm = True
     if not (purpose := names.purpose(name)):
         return
-    if len(data.rows.sources()) == 1:
-        dividing = [step for step in steps if step.divides]
+    dividing = [step for step in steps if step.divides]
+    if dividing and dividing[-1].cut.name == MISSING:
+        return  # Rows whose value is missing are to be filled in, whatever they are called.
+    is_one_side = bool(dividing) and all(dividing[-1] in part.steps for part in data.rows.parts)
+    if is_one_side or len(data.rows.sources()) == 1:
         run.names.setdefault(dividing[-1] if dividing else source, purpose)
     elif not data.rows.exact and not any(data.rows.steps()):  # It is one of several whole tables.
         for part in data.rows.parts:
@@ -122,7 +127,9 @@ def _set_attribute(run: Interpreter, owner: Value, target: cst.Attribute, value:
     elif not isinstance(owner, Data) or name == "index":
         return
     elif name == "columns":
-        owner.marks, owner.columns = owner.marks | owner.columns.marks, UNKNOWN_COLUMNS
+        found, complete = column_names(value)
+        owner.marks |= owner.columns.marks
+        owner.columns = UNKNOWN_COLUMNS.select(found) if found and complete else UNKNOWN_COLUMNS
     elif owner.columns.exact:
         indexing.put(run, owner, Key(run.site(target), [Const(name)]), value)
     else:

@@ -19,6 +19,8 @@ MAX_NESTING = 4
 _NETWORK_BASES = frozenset(["Module", "Model", "LightningModule", "Sequential"])
 
 new_symbol = count(1).__next__
+# The enclosing branches, each with the arm that is taken.
+Arms = tuple[tuple[int, int], ...]
 
 
 class Value:
@@ -41,6 +43,7 @@ class Form(Enum):
     GROUPED = auto()
     WINDOWED = auto()
     RANKED = auto()
+    THRESHOLDS = auto()  # of a ROC or precision-recall curve
     OTHER_COLUMN = auto()  # the name of any column that the code has not named
     EXPRESSION = auto()  # a polars expression
     BUNCH = auto()
@@ -118,7 +121,7 @@ class Items(Value):
     """A list, tuple or set: the known `items`, then any number of values like `rest`.
 
     `collected` is all of it as one table, when it was filled row by row. `depth` is the number
-    of loops that it was made in.
+    of loops that it was made in, and `arms` is where it was last added to.
     """
 
     items: list[Value]
@@ -127,6 +130,7 @@ class Items(Value):
     collected: Data | None = None
     form: Form = Form.PLAIN
     depth: int = 0
+    arms: Arms = ()
 
     def members(self) -> list[Value]:
         return self.items if self.rest is None else [*self.items, self.rest]

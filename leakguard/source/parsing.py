@@ -28,12 +28,12 @@ class ParseError(Exception):
         return self.message
 
 
-def parse_cell(cell: Cell, *, python2: bool = True) -> libcst.Module:
-    """Parse a cell's code. Python 2 is respelt as Python 3, unless `python2` is false."""
+def parse_cell(cell: Cell) -> libcst.Module:
+    """Parse a cell's code. Python 2 is respelt as Python 3."""
     code = cell.code.lstrip("\n")
     padding = len(cell.code) - len(code)
     try:
-        module = _parse(code, python2)
+        module = _parse(code)
     except ParseError as error:
         raise ParseError(
             error.message, cell.folded_row or error.row + padding, error.column
@@ -44,7 +44,7 @@ def parse_cell(cell: Cell, *, python2: bool = True) -> libcst.Module:
     return module.with_changes(header=(*[libcst.EmptyLine()] * padding, *module.header))
 
 
-def _parse(code: str, python2: bool) -> libcst.Module:
+def _parse(code: str) -> libcst.Module:
     if problem := excess(code):
         message, offset = problem
         raise ParseError(message, code.count("\n", 0, offset) + 1, 1)
@@ -56,18 +56,13 @@ def _parse(code: str, python2: bool) -> libcst.Module:
     if modern == code or excess(modern):
         raise failure
     try:
-        module = _parse_module(modern)
+        return _parse_module(modern)
     except _REJECTED as error:
         later = _explain(modern, error)
         if later.row <= failure.row:
             raise failure from None
         message = f"{later.message}, in code that seems to be Python 2"
         raise ParseError(message, later.row, later.column) from None
-    if not python2:
-        raise ParseError(
-            "this is Python 2 code, or from before Python 3.7", failure.row, failure.column
-        )
-    return module
 
 
 def _parse_module(code: str) -> libcst.Module:

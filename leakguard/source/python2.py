@@ -1,4 +1,4 @@
-"""Respells Python 2, and `async` as a name, on the same rows, so that they can be analysed."""
+"""Respells what libcst rejects, on the same rows: Python 2, `async` as a name, and `else(`."""
 
 import re
 
@@ -10,6 +10,7 @@ _OLD_SYNTAX = re.compile(
     | \bexcept\b[ \t]*(?:[\w.]+|\([^()]*\))[ \t]*(?P<comma>,)(?=[ \t]*\w+[ \t]*:)
     | \braise[ \t]+[\w.]+[ \t]*(?P<raised>,)
     | (?P<unequal><>)
+    | \b(?P<tight>else)(?=\()
     | \b(?P<keyword>async)(?=[ ]?=)
     | `(?P<quoted>[^`\n]+)`
     | (?<![\w.])(?P<long>\d+|0[xX][\da-fA-F]+)[lL]\b
@@ -17,7 +18,10 @@ _OLD_SYNTAX = re.compile(
     | \b(?P<raw>[uU])(?=[rR]["'])""",
     re.VERBOSE | re.DOTALL,
 )
-_RESPELT = {"comma": " as ", "unequal": "!=", "octal": "0o", "raw": " ", "keyword": "asyn_"}
+_RESPELT = {
+    "comma": " as ", "unequal": "!=", "octal": "0o", "raw": " ", "keyword": "asyn_",
+    "tight": "else ",
+}  # fmt: skip
 
 
 def modernise(code: str) -> str:

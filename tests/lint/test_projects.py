@@ -29,6 +29,10 @@ def found_in(folder, files):
         ("import steps as s; prepare = s.prepare", {"steps.py": SCALE}),
         ("from kit.steps import prepare", {"src/kit/steps.py": SCALE}),
         (
+            "import sys; sys.path.append(os.path.abspath('../kit')); from steps import prepare",
+            {"kit/steps.py": SCALE},
+        ),
+        (
             "from kit import prepare",
             {"kit/__init__.py": "from .steps import prepare", "kit/steps.py": SCALE},
         ),

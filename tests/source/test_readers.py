@@ -269,13 +269,12 @@ def test_quarto_runs_only_its_executable_python():
         "x = 10L + 0755 + 1e-05 <> `y`",
         "exec 'x = 1'\ny = ur'a'",
         "x.cuda(async=True)",
+        "x = 1 if a else(2 if b else 3)",
     ],
 )
-def test_python_2_parses_on_its_rows_unless_it_is_refused(text):
+def test_python_2_parses_on_its_rows(text):
     (cell,) = cells_of(text)
     assert parse_cell(cell).code.count("\n") == text.count("\n")
-    with pytest.raises(ParseError, match="Python 2"):
-        parse_cell(cell, python2=False)
 
 
 def test_python_2_that_cannot_be_respelt_is_named():

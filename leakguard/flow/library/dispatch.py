@@ -2,7 +2,7 @@
 
 from leakguard import knowledge
 from leakguard.flow import names
-from leakguard.flow.events import Choose, Window, only, without
+from leakguard.flow.events import Choose, Learn, Window, only, without
 from leakguard.flow.library import (
     builtins,
     containers,
@@ -60,7 +60,10 @@ def call_function(dotted: str, call: Call) -> Value:
         return builtins.BUILTINS[name](call)
     if dotted.endswith(("path.join", "gfile.glob")):
         return files.join_path(call)
-
+    if dotted.endswith(("path.abspath", "path.realpath", "path.normpath")) and call.args:
+        return call.args[0]
+    if dotted in ("sys.path.append", "sys.path.insert"):
+        return files.extend_import_path(call)
     if dotted.endswith("path.exists") and files.was_saved(call):
         return Const(True)
     if dotted == "leakguard.getitem" and len(call.args) > 1:
@@ -136,6 +139,8 @@ def _table_method(data: Data, call: Call) -> Value:
     if data.form is Form.NOISE and (role := knowledge.role("numpy", name)):
         call.args, call.is_method = call.args[1:], False
         return roles.by_role(role, call) or Data()
+    if name == "keys" and data.rows is None:
+        return Data(marks=only(data.marks, Learn))
     if name == "select" and data.columns.exact:
         return polars.with_columns(call)
     if name in frames.METHODS:

@@ -257,7 +257,7 @@ def _resample(call: Call) -> Value:
 def _set_params(call: Call) -> Value:
     model = estimator_of(call.state, call.args[0])
     model.options = model.options | call.kwargs
-    model.settings |= only(all_marks(call.operands[1:]), Choose)
+    model.settings |= only(all_marks(call.operands[1:]) | call.state.conditions, Choose)
     return call.args[0]
 
 

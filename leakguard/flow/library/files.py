@@ -56,9 +56,10 @@ def load(call: Call) -> Value:
     if given.rows and given.rows.firm and given.rows.is_divided:
         return Data(given.rows)
     sheet = tuple(symbol_of(call.arg(*place) or NONE) for place in _PARTS_OF_A_FILE)
-    rows = state.source(
-        (text_of(path) if isinstance(path, Const) else given.symbol, sheet), _telling_part(path)
-    )
+    # A path that was blanked out, as "..." is, may stand for any file.
+    is_named = isinstance(path, Const) and any(map(str.isalnum, text_of(path)))
+    which = text_of(path) if is_named else new_symbol() if isinstance(path, Const) else given.symbol
+    rows = state.source((which, sheet), _telling_part(path))
     if state.repeats() and not isinstance(path, Const):
         rows = rows.then(state.item_step(call.site, By.FILE))
     if call.package not in _FRAME_PACKAGES or "usecols" in call.kwargs:
@@ -132,6 +133,14 @@ def note_checkpoint(call: Call) -> Value:
     if chosen := only(call.state.conditions, Choose):
         call.state.checkpoints = chosen
         show(call.state, call.site, [Data(marks=chosen)])
+    return NONE
+
+
+def extend_import_path(call: Call) -> Value:
+    """Only the folder's own name is kept, since its place depends on where the code is run."""
+    name = PureWindowsPath(text_of(call.arg(len(call.args) - 1) if call.args else None)).name
+    if name.strip(".") and name.isprintable():
+        call.state.import_folders.append(name)
     return NONE
 
 

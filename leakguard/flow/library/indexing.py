@@ -6,7 +6,7 @@ from leakguard.flow import names
 from leakguard.flow.columns import RANDOM_DRAW, Column, Columns, loaded, single
 from leakguard.flow.events import Choose, Learn, Marks, Predict, Site, Window, among, only
 from leakguard.flow.library.derive import as_column, column_names
-from leakguard.flow.library.scores import first_ranked
+from leakguard.flow.library.scores import first_ranked, threshold_at
 from leakguard.flow.rows import BY_NAME, TRAINING, Bound, By, Cut, Rows, Step, disjoint, narrow
 from leakguard.flow.state import State
 from leakguard.flow.values import (
@@ -42,6 +42,8 @@ def get(state: State, data: Data, key: Key) -> Data:
     first = key.parts[0]
     if data.form is Form.PLOT:
         return data
+    if data.form is Form.THRESHOLDS and not isinstance(first, Slice):
+        return threshold_at(state, key.site, first)
     if data.form is Form.RANKED and constant(first) in (0, -1):
         return first_ranked(state, key.site, data)
     if len(key.parts) == 1 and not key.accessor and not _picks_rows(state, data, first, key.name):
@@ -96,6 +98,9 @@ def _picks_rows(state: State, data: Data, key: Value, spelling: str) -> bool:
     index = as_data(key)
     if index.selects or index.form in (Form.POSITIONS, Form.COUNTER):
         return True
+    is_foreign = index.rows and data.rows and not index.rows.sources() & data.rows.sources()
+    if is_foreign and index.columns.only and only(marks_of(index), Learn):
+        return False  # It was cut from a table of statistics, with a row for each feature.
     if index.rows and index.rows.is_divided and not _is_at_one(index.rows):
         return True
     return names.is_positions(spelling) or bool(_purpose_of(state, index, data))

@@ -25,13 +25,17 @@ from leakguard.flow.library.derive import column_names, derive
 from leakguard.flow.rows import By, Loop, Rows, contains
 from leakguard.flow.state import Call, State
 from leakguard.flow.values import (
+    MAX_NESTING,
     Const,
     Data,
     Estimator,
     Form,
+    Items,
+    Table,
     Value,
     all_marks,
     as_data,
+    marked,
     marks_of,
     rank,
 )
@@ -73,7 +77,13 @@ def metric(call: Call) -> Value:
     operands = call.operands
     if len(operands) > 1 and not only(all_marks(operands), Predict, Evaluate):
         operands = [_by_unseen_model(call, as_data(operands[0]), as_data(operands[1]))]
-    return score(call.state, call.site, operands, is_sweep=call.name in _CURVES)
+    scored = score(call.state, call.site, operands, is_sweep=call.name in _CURVES)
+    # A curve is two rates and its thresholds, which are no scores.
+    return (
+        Items([scored, scored.copy(), Data(form=Form.THRESHOLDS)])
+        if call.name in _CURVES
+        else scored
+    )
 
 
 def _by_unseen_model(call: Call, truth: Data, output: Data) -> Data:
@@ -129,12 +139,24 @@ def _may_be_label(truth: Data, prediction: Predict) -> bool:
     return True
 
 
-def show(state: State, site: Site, values: Sequence[Value]) -> None:
+def show(state: State, site: Site, values: Sequence[Value], is_returned: bool = False) -> None:
     """Record the scores and choices that reach the reader. Predictions report neither."""
     figures = (marks for marks in map(marks_of, values) if marks)
     shown = [marks for marks in figures if only(marks, Evaluate) or not only(marks, Predict)]
     if marks := only(NO_MARKS.union(*shown), Evaluate, Choose):
-        state.emit(Show(site, marks, state.loops, state.conditions))
+        state.emit(Show(site, marks, state.loops, state.conditions, is_returned))
+
+
+def holds_winner(value: Value, depth: int = 0) -> bool:
+    """Whether a value may hold a model or chosen settings, and not just scores."""
+    if isinstance(value, (Items, Table)) and depth < MAX_NESTING:
+        members = value.members()
+        return any(holds_winner(marked(member, value.marks), depth + 1) for member in members)
+    if isinstance(value, Data):
+        marks = marks_of(value)
+        is_setting = only(marks, Choose, Predict) and not only(marks, Evaluate)
+        return bool(value.estimator or is_setting)
+    return not isinstance(value, Const)
 
 
 def has_candidates(state: State, scores: Sequence[Evaluate]) -> bool:
@@ -219,6 +241,12 @@ def ranking(call: Call) -> Value:
         if call.mutates():
             data.form, data.about = ranked.form, ranked.about
     return call.result(ranked)
+
+
+def threshold_at(state: State, site: Site, position: Value) -> Data:
+    """The threshold where a curve meets some condition."""
+    marks = marks_of(position)
+    return Data(marks=only(marks, Choose) or best_of(state, site, "the threshold", marks))
 
 
 def are_rivals(left: Value, right: Value) -> bool:

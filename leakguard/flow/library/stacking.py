@@ -31,8 +31,8 @@ def copied(rows: Rows, site: Site, name: str, by_label: bool = False) -> Rows:
     return rows.then(Step(new_symbol(), 0, Cut(By.COPY, site, name, by_label=by_label)))
 
 
-def stack(site: Site, tables: Sequence[Data]) -> Data:
-    """Put tables one below another."""
+def stack(site: Site, tables: Sequence[Data], are_rivals: bool = False) -> Data:
+    """Put tables one below another. Each row is in only one of several rivals."""
     filled = [table for table in tables if table.rows]
     if any(rank(table) > 1 for table in filled):
         filled = [table for table in filled if rank(table) > 1]
@@ -46,7 +46,7 @@ def stack(site: Site, tables: Sequence[Data]) -> Data:
         s for s in singles if len(filled) == len(tables) and all(s in r.steps() for r in every)
     }
     rows = union(rows.without(singles - shared) for rows in every)
-    if cause := _copying(site, filled, is_one_row=bool(shared)):
+    if not are_rivals and (cause := _copying(site, filled, is_one_row=bool(shared))):
         rows = copied(rows, *cause)
     columns = reduce(Columns.either, [table.columns for table in filled])
     marks = marks.union(*[table.marks for table in filled])
@@ -167,8 +167,11 @@ def append(state: State, site: Site, target: Items, value: Value, many: bool = F
         earlier = [as_data(item) for item in target.items]
         target.collected = stack(site, earlier) if any(t.rows for t in earlier) else None
     row = _as_collected(state, as_data(value), target.depth)
-    if row.rows or target.collected:
-        target.collected = stack(site, [target.collected, row]) if target.collected else row
+    if target.collected:
+        target.collected = stack(site, [target.collected, row], state.excludes(target.arms))
+    elif row.rows:
+        target.collected = row
+    target.arms = state.arms
 
 
 def _as_collected(state: State, row: Data, depth: int) -> Data:

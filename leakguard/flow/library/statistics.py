@@ -15,7 +15,7 @@ from leakguard.flow.events import (
 )
 from leakguard.flow.library.derive import column_names, derive, names_in, reduced
 from leakguard.flow.library.scores import compares_with_truth, extreme, score
-from leakguard.flow.rows import By, Cut, Step
+from leakguard.flow.rows import MISSING, By, Cut, Step
 from leakguard.flow.state import Call
 from leakguard.flow.values import (
     Data,
@@ -257,5 +257,5 @@ def missingness(call: Call) -> Value:
     if data.rows is None:
         return Data(form=Form.MISSINGNESS)
     key = hash(("missing", data.columns.only or data.symbol))
-    step = Step(key, int("not" not in call.name), Cut(By.MASK, call.site))
+    step = Step(key, int("not" not in call.name), Cut(By.MASK, call.site, MISSING))
     return Data(data.rows, single(Column()), form=Form.MISSINGNESS, selects=(step,))

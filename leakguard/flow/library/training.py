@@ -194,13 +194,13 @@ def run_graph(call: Call) -> Value:
     if any(as_data(fetch).form is Form.TRAINING_STEP for fetch in fetched):
         fit(call, estimator_of(call.state, graph, "network"), features, Data())
         return Data()
-    if names.is_score(_fetched_name(call)):
+    if any(map(names.is_score, _fetched_names(call))):
         return evaluate(call, graph, features)
     return predict(call.state, call.site, graph, features)
 
 
-def _fetched_name(call: Call) -> str:
+def _fetched_names(call: Call) -> set[str]:
     node = call.site.node
     if not isinstance(node, cst.Call) or not isinstance(node.func, cst.Attribute):
-        return ""
-    return names.spelling(node.args[0].value if call.name == "run" else node.func.value)
+        return set()
+    return names.mentioned(node.args[0].value if call.name == "run" else node.func.value)

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 
-from leakguard.flow.events import Learn, Learner, among
-from leakguard.flow.rows import contains, saw
+from leakguard.flow.events import Learn, Learner, Scoring, among
+from leakguard.flow.names import TEST
+from leakguard.flow.rows import RANDOM, By, contains, saw
 from leakguard.lint.checks.evidence import Evidence, HeldOut, Leak, quoted
 
 # Rows are filtered by these to remove outliers, and by others, such as `max`, to find a date.
@@ -64,8 +65,18 @@ def _read_labels(learnt: Learn, held: HeldOut) -> bool:
     return learnt.saw_labels or (bool(read) and (relates_columns or read == learnt.columns))
 
 
+def _is_internal_test(evidence: Evidence, held: HeldOut) -> bool:
+    """A hold-out that is called the test is a result, even if an external test follows."""
+    is_hold_out = held.split is not None and held.split.cut.by is By.SPLIT
+    is_shown = held.score in evidence.shown and held.score.scoring is Scoring.SCORE
+    is_outermost = sum(step.cut.by in RANDOM for step in held.rows.parts[0].steps) == 1
+    return (
+        is_hold_out and is_shown and is_outermost and evidence.trace.purposes(held.rows) == {TEST}
+    )
+
+
 def _is_inner(evidence: Evidence, held: HeldOut, learnt: Learn) -> bool:
     """Whether the score only steers the work, and a clean test score follows."""
-    if contains(held.rows, learnt.rows):
+    if contains(held.rows, learnt.rows) or _is_internal_test(evidence, held):
         return False
     return evidence.is_tested_later(learnt.rows, learnt) or evidence.comes_from_caller(learnt.rows)

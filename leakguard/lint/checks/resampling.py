@@ -52,7 +52,10 @@ def _balances(held: HeldOut, part: Part, step: Step) -> bool:
 def _before_split(evidence: Evidence, held: HeldOut, step: Step, name: str) -> Leak:
     site, score = step.cut.site, held.score
     unreported = score.scoring is Scoring.LOG or score not in evidence.shown
-    is_note = unreported and evidence.is_tested_later(population(held.rows), score)
+    rows = population(held.rows)
+    is_note = unreported and (
+        evidence.is_tested_later(rows, score) or evidence.comes_from_caller(rows)
+    )
     if held.split and held.split.cut.by is By.FOLD:
         message = f"Rows are resampled by {name} once, and then cross-validated"
         return held.leak("LG302", site, message, "resampled here", is_note)

@@ -39,14 +39,14 @@ def _check_choice(evidence: Evidence, choice: Choose, basis: HeldOut) -> Iterato
         and held.score in evidence.shown
     ]
     is_argument = any(source.is_parameter and not steps for source, steps in rows.parts)
+    shows = evidence.shows
     if is_argument and evidence.trace.purposes(rows) != {TEST}:
         # A caller may test the winner elsewhere, but not so a cross-validation of it.
         rescored = [held for held in rescored if held.score.scoring is Scoring.CROSS_VALIDATION]
-        if not rescored:
-            return
+        shows = [] if evidence.trace.hands_on_winner else [s for s in shows if not s.is_returned]
     for held in rescored:
         yield _leak(choice, basis, held.score.site, rescored=True)
-    reports = [show for show in evidence.shows if _reports_winner(evidence, show, choice, rows)]
+    reports = [show for show in shows if _reports_winner(evidence, show, choice, rows)]
     for show in [] if rescored else reports:
         site = basis.score.site if show.marks.isdisjoint(choice.scores) else show.site
         yield _leak(choice, basis, site, rescored=False)
@@ -96,8 +96,12 @@ def _reports_winner(evidence: Evidence, show: Show, choice: Choose, rows: Rows) 
         return False
     if choice in show.conditions and evidence.trace.purposes(rows) != {TEST}:
         return False  # It is a line in the training log.
+    if show.is_returned and evidence.trace.purposes(rows) == {VALIDATION}:
+        return False  # The caller may tune by it.
     if not show.marks.isdisjoint(choice.scores):
         return True
+    if all(score.is_sweep and score.scoring is Scoring.SCORE for score in choice.scores):
+        return False  # A curve's area says nothing of the threshold that was read from it.
     is_checkpoint = choice.loops and choice.scores[-1].prediction.model.role == "network"
     if is_checkpoint and evidence.trace.purposes(rows) != {TEST}:
         return False
