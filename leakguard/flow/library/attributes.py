@@ -88,5 +88,5 @@ def _column_list(data: Data) -> Value:
     known = indexing.known_columns(data)
     if len(known) > MAX_NAMED_COLUMNS:
         return Data(marks=marks)
-    other = Data(form=Form.OTHER_COLUMN) if data.columns.open else None
+    other = Data(form=Form.OTHER_COLUMN, about=Data(data.rows)) if data.columns.open else None
     return Items([Const(name) for name in known], other, marks, form=Form.OTHER_COLUMN)

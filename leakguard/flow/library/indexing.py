@@ -235,7 +235,7 @@ def pick_columns(state: State, data: Data, key: Value, site: Site) -> Data:
     if complete and found:
         mention(data, found)
         columns = data.columns.select(found, site)
-    elif isinstance(key, Items) and is_other_column(key.rest) and complete_but_for_rest(key):
+    elif isinstance(key, Items) and _lists_own_columns(key, data):
         gone = [name for name in known_columns(data) if name not in found]
         columns = data.columns.drop([*gone, *as_data(key.rest).columns.dropped], site)
     else:
@@ -253,8 +253,12 @@ def picking(key: Value | None) -> Marks:
     return marks
 
 
-def complete_but_for_rest(key: Items) -> bool:
-    return all(isinstance(item, Const) for item in key.items)
+def _lists_own_columns(key: Items, data: Data) -> bool:
+    """Whether a list was made from this table's columns, and not from those of a test file."""
+    if not is_other_column(key.rest) or not all(isinstance(item, Const) for item in key.items):
+        return False
+    listed = as_data(as_data(key.rest).about).rows
+    return not (listed and data.rows) or listed.sources() == data.rows.sources()
 
 
 def is_other_column(value: Value | None) -> bool:

@@ -44,7 +44,7 @@ def _leak(evidence: Evidence, held: HeldOut, learnt: Learn) -> Leak:
         return held.leak("LG106", learnt.site, message, "learnt here")
     if _read_labels(learnt, held):
         code, message = "LG103", f"{name} learns from the labels of rows that are later scored"
-    elif contains(held.rows, learnt.rows):
+    elif contains(held.rows, learnt.rows) and (held.rows.exact or learnt.rows.is_divided):
         code, message = (
             "LG104",
             f"{name} learns from the rows that are scored, not the training rows",

@@ -32,14 +32,16 @@ def _label_leaks(fit: Fit) -> Iterator[_Verdict]:
     if name is None or not features.exact or not fit.same_table:
         return
     label = fit.label.blend()
+    read = {column for source, _ in fit.rows.parts for column in source.seen_columns}
+    read.update(features.named)
+    if name == "target" and name not in read and features.dropped:
+        return  # A sample data set's `target` may have another name in its frame.
     if name and (own := features.certain(name)) and own.origins & label.origins:
         yield _Verdict("LG501", f"The label `{name}` is among the features")
         return
     if fit.label_marks:  # A label made from other rows may share its source with the features.
         return
     roots = frozenset(root for root in label.roots if not names.is_key(root))
-    read = {column for source, _ in fit.rows.parts for column in source.seen_columns}
-    read.update(features.named)
     sources = [features.certain(root) if root in read else None for root in roots]
     if sources and all(source and source.roots & roots for source in sources):
         listed = ", ".join(f"`{root}`" for root in sorted(roots))
