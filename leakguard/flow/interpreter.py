@@ -40,7 +40,7 @@ from leakguard.flow.values import (
     marked,
     marks_of,
 )
-from leakguard.knowledge import Declared
+from leakguard.knowledge import Declared, role
 
 _PROPERTIES = frozenset(["property", "cached_property"])
 MAX_DEPTH = 24
@@ -183,6 +183,8 @@ class Interpreter(State):
                 inner = self._scope_of(origin)
                 if found := inner.variables.get(name) or self._starred(inner, name, depth + 1):
                     return found
+            elif isinstance(origin, External) and role(origin.name.partition(".")[0], name):
+                return None if name in BUILTINS else self.attribute(origin, name)
         return None
 
     def _scope_of(self, module: Module) -> Scope:
@@ -277,9 +279,9 @@ class Interpreter(State):
                 for function in callee.functions
             )
         if isinstance(callee, (Function, Class)):
-            if role := roles.declared_role(self.declared, callee.name):
+            if declared := roles.declared_role(self.declared, callee.name):
                 call.name = callee.name
-                return roles.by_role(role, call) or Data()
+                return roles.by_role(declared, call) or Data()
             if isinstance(callee, Class):
                 return definitions.instantiate(self, callee, call)
             return self._follow(callee, call)

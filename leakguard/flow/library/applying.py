@@ -28,7 +28,7 @@ def apply(call: Call) -> Value:
         return derive(call.operands, keeps_columns=True, led=True)
     if data.form is Form.WINDOWED:
         return data.with_rows(data.rows)
-    is_frame = data.columns.only is None and data.columns.exact
+    is_frame = data.columns.only is None and (data.columns.exact or "axis" in call.kwargs)
     whole = call.name == "pipe" or data.form is Form.GROUPED
     by_row = not whole and (
         call.name != "apply" or not is_frame or call.option(2, "axis") in (1, "columns")

@@ -49,6 +49,7 @@ def element(state: State, site: Site, value: Value) -> Value:
         member = join_all(items.members())
         member = Data() if isinstance(member, Const) else member
         if loop:
+            _resume(state, member)
             loop.splits |= _fold_keys(member)
             loop.over_rows |= bool(items.collected) and not loop.splits
         return marked(member, only(items.marks, Learn, Choose))
@@ -70,6 +71,13 @@ def element(state: State, site: Site, value: Value) -> Value:
     row = data.with_rows(data.rows.then(state.item_step(site)))
     row.about = data
     return row
+
+
+def _resume(state: State, member: Value) -> None:
+    """The files or rows that an earlier loop gathered are now gone through by this one."""
+    for step in member.rows.steps() if isinstance(member, Data) and member.rows else ():
+        if step.is_single and step.cut.loop not in state.loops:
+            step.cut.loop = state.loops[-1]
 
 
 def _fresh_item(state: State, site: Site) -> Data:

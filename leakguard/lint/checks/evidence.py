@@ -109,7 +109,8 @@ class Evidence:
         if trained is not None and contains(rows, trained):
             return contains(trained, rows) and [self.trace.names.get(s) for s in last] == [TEST]
         if last and last[0].cut.by in (By.SPLIT, By.FOLD):
-            return last[0].side >= HELD_OUT and self.trace.names.get(last[0]) != TRAIN
+            name = self.trace.names.get(last[0])
+            return name == TEST or (last[0].side >= HELD_OUT and name != TRAIN)
         named = {self.trace.names.get(step) for step in last} if last else purposes
         return named <= {TEST, VALIDATION} or (trained is None and purposes <= {TEST, VALIDATION})
 
