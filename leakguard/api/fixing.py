@@ -24,9 +24,13 @@ from leakguard.source.files import read_content, replace_content
 
 @dataclass(frozen=True)
 class Fix:
-    path: Path
+    task: Task
     original: bytes
     repair: Repair
+
+    @property
+    def path(self) -> Path:
+        return self.task.path
 
     def save(self) -> None:
         if not os.access(self.path, os.W_OK):
@@ -66,6 +70,6 @@ def fixes(
         task = Task(path, project.root, project.settings.declared, producers, True, len(content))
         importers = importers_in(project)[path] if path.suffix == ".py" else []
         exported = {name: each for each in importers for name in imported_names(each, path)}
-        return Fix(path, content, repair(task, content, leaks[path], exported))
+        return Fix(task, content, repair(task, content, leaks[path], exported))
 
     return found, map(fix, leaks)

@@ -1,13 +1,15 @@
 """Runs a file before and after its fix, as `audit` does, and says whether the fix holds."""
 
 from collections import Counter
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 from typing import Any
 
 from leakguard.api.auditing import audit
 from leakguard.api.fixing import Fix
-from leakguard.audits import Audit, Evaluation
+from leakguard.audits import Audit, Cause, Evaluation
+from leakguard.findings import Finding, Span
+from leakguard.lint.examining import examine
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,7 @@ class Verification:
 def verify(fix: Fix, **options: Any) -> Verification:
     """The options are those of `audit`. The user's files stay as they are."""
     before, after = (_run(fix, content, options) for content in (fix.original, fix.repair.content))
+    after = _with_notes(after, examine(replace(fix.task, content=fix.repair.content)).findings)
     return Verification(before, after, _problem(fix, before, after))
 
 
@@ -39,6 +42,30 @@ def _run(fix: Fix, content: bytes, options: dict[str, Any]) -> Audit:
     if result.interrupted and not result.errors and not options.get("timeout"):
         raise KeyboardInterrupt
     return result
+
+
+def _with_notes(run: Audit, findings: Iterable[Finding]) -> Audit:
+    """Folds within the prepared training rows only steer the work, so `check` calls that a note."""
+    noted = {
+        (_line(each.span), _line(step.span))
+        for each in findings
+        if each.code == "LG106"
+        for step in each.related
+    }
+
+    def softened(score: Evaluation, cause: Cause) -> Cause:
+        is_noted = (_line(cause.span), _line(score.span)) in noted
+        return replace(cause, code="LG106", severity="note") if is_noted else cause
+
+    evaluations = (
+        replace(score, causes=tuple(softened(score, cause) for cause in score.causes))
+        for score in run.evaluations
+    )
+    return replace(run, evaluations=tuple(evaluations))
+
+
+def _line(span: Span) -> tuple[int | None, int]:
+    return span.cell, span.row
 
 
 def leaks_of(evaluation: Evaluation) -> list[str]:

@@ -124,8 +124,12 @@ def _scores(result: "Verification", found: Review) -> Iterator[str]:
         was = f"{gaps.score(before.reported, before)} before, " if before else ""
         if after.status != "measured":
             state = f"not measured ({after.reason})"
+        elif leaks := leaks_of(after):
+            state = f"still leaks by {', '.join(leaks)}"
+        elif any(cause.code == "LG106" for cause in after.causes):
+            state = "on folds of the prepared training rows (LG106)"
         else:
-            state = f"still leaks by {', '.join(leaks_of(after))}" if leaks_of(after) else "sealed"
+            state = "sealed"
         now = gaps.score(after.reported, after)
         yield f"{after.metric} at {found.place(after.span)}: {was}{now} after, {state}"
 

@@ -202,6 +202,17 @@ def test_verify_shows_both_scores_and_leaves_the_folder_as_it_was():
     assert {each: each.read_bytes() for each in Path().glob("*.*") if each.is_file()} == before
 
 
+def test_folds_within_the_training_rows_do_not_stop_a_fix_from_being_verified():
+    folds = "print(cross_val_score(KNeighborsClassifier(), X_train, y_train).mean())\n"
+    head, last = LEAKY.rstrip().rsplit("\n", 1)
+    imports = "from sklearn.model_selection import cross_val_score\n"
+    imports += "from sklearn.neighbors import KNeighborsClassifier\n"
+    save(f"{imports}{head}\n{folds}{last}\n")
+    result = run("fix", "--verify", "--write")
+    assert "after, on folds of the prepared training rows (LG106)\n" in result.output
+    assert result.exit_code == 0
+
+
 def test_a_fix_that_fails_when_run_is_not_saved():
     text = LEAKY + "assert abs(X_train.sum() + X_test.sum()) < 1e-9\n"
     path = save(text)
