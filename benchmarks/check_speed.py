@@ -19,6 +19,7 @@ from pathlib import Path
 
 PARSE = "import sys, libcst\nfor name in sys.argv[1:]: libcst.parse_module(open(name, 'rb').read())"
 CHECK = [str(Path(sys.executable).with_name("leakguard")), "check"]
+NO_FIX = ["--ignore", "preprocessing,resampling,LG201,LG202"]
 RIVALS = {"timeleak": [], "waldean": ["check", "--keep-going"]}
 
 
@@ -78,6 +79,7 @@ def script_cases(folder: Path) -> list[Case]:
         *rivals.values(),
         Case(f"{len(names)} scripts, no cache", [*CHECK, "--no-cache", *names], parse_all),
         Case("one changed script", [*CHECK, median.name], parse_one, edited=median),
+        Case("the same, no fix to try", [*CHECK, *NO_FIX, median.name], parse_one, edited=median),
         Case("all again, unchanged", [*CHECK, *names], fastest),
         Case("a commit with no ML code", [*CHECK, str(plain)], fastest, edited=plain),
     ]

@@ -23,6 +23,10 @@ COMMENT = r"\#[^\n]*+"
 _LINK = r"[-+*/%@&|^~.]+|<<|>>|\b(?:and|or|not|if|for|lambda|await)\b"
 _STRUCTURE = re.compile(rf"{STRING}|{COMMENT}|\\\n|[][(){{}}\n;]", re.DOTALL)
 _NESTING = re.compile(rf"{STRING}|{COMMENT}|\\\n|[][(){{}}\n;,]|{_LINK}", re.DOTALL)
+_PLAIN = r"""[^][(){}"'#\\\n]++|"(?!"")[^"\\\n]*+"|'(?!'')[^'\\\n]*+'"""
+_BRACKETED = rf"[([{{](?:{_PLAIN}|[([{{](?:{_PLAIN})*+[])}}])*+[])}}]"
+# Most lines are short statements that close their own brackets, and need no counting.
+_SHORT_LINES = re.compile(rf"(?:(?=.{{0,200}}\n)(?:{_PLAIN}|{_BRACKETED})*+(?:{COMMENT})?\n)*+")
 _OPERATORS = tuple("+-*/%@&|^~")
 _ELIF = re.compile(r"^([ \t]*)(elif|if)\b", re.MULTILINE)
 
@@ -52,9 +56,9 @@ def excess(code: str) -> tuple[str, int] | None:
 def _deep_expression(code: str) -> tuple[str, int] | None:
     """Count the operators, calls and subscripts in a row, since each adds a level to the tree."""
     # The depth that a comma goes back to, in the statement and in each open bracket.
-    floors, depth = [0], 0
-    for match in _NESTING.finditer(code):
-        token = match[0]
+    floors, depth, done = [0], 0, 0
+    while match := _NESTING.search(code, done):
+        token, done = match[0], match.end()
         first = token[0]
         if first in "([{":
             before = code[max(match.start() - 2, 0) : match.start()].rstrip()
@@ -68,6 +72,8 @@ def _deep_expression(code: str) -> tuple[str, int] | None:
             depth = floors[-1]
         elif first == ";" or (first == "\n" and not floors[1:]):
             depth = floors[-1] = 0
+            if not floors[1:] and (short := _SHORT_LINES.match(code, done)):
+                done = short.end()
         elif first in "\"'":
             is_formatted = "f" in code[max(match.start() - 2, 0) : match.start()].lower()
             depth += 1 + (_longest_field(token) if is_formatted else 0)
