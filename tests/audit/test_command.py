@@ -105,6 +105,9 @@ def test_ctrl_c_reports_the_repeats_that_finished(write, tmp_path, monkeypatch):
     (scratch := tmp_path / "scratch").mkdir()
     monkeypatch.setattr("tempfile.tempdir", str(scratch))
 
+    # A test run that was started in the background inherits a Ctrl-C that is ignored.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+
     def press(progress):
         if progress.done == 2:
             signal.raise_signal(signal.SIGINT)

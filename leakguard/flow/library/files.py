@@ -28,7 +28,6 @@ from leakguard.flow.values import (
 
 _READERS = ("read_", "flow_from_directory", "ImageFolder", "image_dataset_from_directory")
 _PATHS = ("filepath_or_buffer", "path", "file", "fname", "io", "path_or_buf", "filename", "source")
-_FRAME_PACKAGES = ("pandas", "polars", "seaborn", "plotly")
 _PARTS_OF_A_FILE = ((1, "sheet_name", "key"), (None, "skiprows"))
 
 
@@ -62,7 +61,7 @@ def load(call: Call) -> Value:
     rows = state.source((which, sheet), _telling_part(path))
     if state.repeats() and not isinstance(path, Const):
         rows = rows.then(state.item_step(call.site, By.FILE))
-    if call.package not in _FRAME_PACKAGES or "usecols" in call.kwargs:
+    if call.package not in ("pandas", "polars") or "usecols" in call.kwargs:
         return Data(rows)
     index, _ = column_names(call.arg(None, "index_col"))
     return Data(rows, Columns(exact=True, site=call.site).drop(index))
@@ -90,6 +89,11 @@ def load_sample(call: Call) -> Value:
     if call.name.startswith("make") or call.option(None, "return_X_y") is True:
         return Items([Data(rows), Data(rows)])
     return Data(rows, Columns(exact=True), form=Form.BUNCH)
+
+
+def load_sample_frame(call: Call) -> Value:
+    rows = call.state.source((call.name, *map(symbol_of, call.operands)))
+    return Data(rows, Columns(exact=True, site=call.site))
 
 
 def load_folder(call: Call) -> Value:

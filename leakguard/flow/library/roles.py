@@ -210,6 +210,7 @@ BY_ROLE: dict[str, Callable[[Call], Value]] = {
     "ranking": scores.ranking,
     "loader": files.load,
     "sample-loader": files.load_sample,
+    "sample-frame": files.load_sample_frame,
     "folder-loader": files.load_folder,
     "model-loader": files.load_model,
     "saver": files.save,

@@ -59,7 +59,9 @@ class Dependence:
 
     def use(self, node: Node, resource: Hashable, changes: bool) -> None:
         """Note the use of something outside Python, such as a file."""
-        self.depend(node, self._resources.get(resource))
+        # A library's temporary files must not make a statement seem to feed back into itself.
+        if (last := self._resources.get(resource)) != node:
+            self.depend(node, last)
         if changes:
             self._resources[resource] = node
 
