@@ -16,8 +16,7 @@ from pathlib import Path
 
 from leakguard.api.fixing import fixes
 from leakguard.fix.repairing import repair
-from leakguard.knowledge import Declared
-from leakguard.lint.examining import Task, collect_rarely, examine
+from leakguard.lint.examining import collect_rarely, examine
 from leakguard.lint.runner import Runner
 from leakguard.source.document import read_document
 from leakguard.source.scanning import is_valid
@@ -55,11 +54,10 @@ def harms(fix):
     if broken_cells(path, after) > broken_cells(path, before):
         yield "a syntax error"
     yield from undefined_names(path, after) - undefined_names(path, before)
-    task = Task(path, path.parent, Declared(), {}, True, len(after))
-    old, new = (leaks(replace(task, content=each)) for each in (before, after))
+    old, new = (leaks(replace(fix.task, content=each)) for each in (before, after))
     expected = codes(old) - codes(fix.repair.fixed)
     yield from (f"a new or remaining {code}" for code in codes(new) - expected)
-    if repair(task, after, [each for each in new if each.is_leak]).fixed:
+    if repair(fix.task, after, [each for each in new if each.is_leak]).fixed:
         yield "a second fix changes it"
 
 

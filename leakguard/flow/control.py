@@ -197,14 +197,11 @@ def break_statement(run: Interpreter, node: cst.Break) -> Exit:
 
 def _split_until_good(run: Interpreter, node: cst.CSTNode, tested: Marks) -> None:
     """A loop that splits afresh until a score passes some bar has chosen the split."""
-    tried = [
-        score
-        for score in among(tested, Evaluate)
-        if any(scores.is_held_out_anew(loop, score) for loop in run.loops[-1:])
-    ]
-    for score in tried[-1:]:
-        marks = frozenset(tried)
-        score.marks |= scores.choose(run, run.site(node), "the test", marks, Chooser.COMPARISON)
+    if not run.loops:
+        return
+    if tried := [s for s in among(tested, Evaluate) if scores.is_held_out_anew(run.loops[-1], s)]:
+        site, marks = run.site(node), frozenset(tried)
+        tried[-1].marks |= scores.choose(run, site, "the test", marks, Chooser.COMPARISON)
 
 
 def while_statement(run: Interpreter, node: cst.While) -> None:

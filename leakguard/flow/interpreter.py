@@ -178,13 +178,15 @@ class Interpreter(State):
         return External(name)
 
     def _starred(self, scope: Scope, name: str, depth: int = 0) -> Value | None:
+        if name in BUILTINS:
+            return None
         for origin in reversed(scope.star_imports):
-            if isinstance(origin, Module) and depth < 3 and name not in BUILTINS:
+            if isinstance(origin, Module) and depth < 3:
                 inner = self._scope_of(origin)
                 if found := inner.variables.get(name) or self._starred(inner, name, depth + 1):
                     return found
             elif isinstance(origin, External) and role(origin.name.partition(".")[0], name):
-                return None if name in BUILTINS else self.attribute(origin, name)
+                return self.attribute(origin, name)
         return None
 
     def _scope_of(self, module: Module) -> Scope:

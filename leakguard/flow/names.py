@@ -174,6 +174,7 @@ def is_optimising(function: str) -> bool:
     return not _OPTIMISING.isdisjoint(words(function))
 
 
+@lru_cache(maxsize=8192)
 def is_selecting(function: str) -> bool:
     return bool(_SELECTING.search(function))
 

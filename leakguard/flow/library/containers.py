@@ -43,8 +43,8 @@ def element(state: State, site: Site, value: Value) -> Value:
     loop = state.loops[-1] if state.loops else None
     if isinstance(value, Zipped):
         return Items([element(state, site, part) for part in value.parts])
-    if isinstance(value, Items) and value.collected and value.collected.form is Form.POSITIONS:
-        value = value.collected if as_data(value.rest).form is Form.COUNTER else value
+    if isinstance(value, Items) and _lists_counters(value):
+        value = as_data(value.collected)
     if (items := as_items(value)) is not None:
         member = join_all(items.members())
         member = Data() if isinstance(member, Const) else member
@@ -71,6 +71,12 @@ def element(state: State, site: Site, value: Value) -> Value:
     row = data.with_rows(data.rows.then(state.item_step(site)))
     row.about = data
     return row
+
+
+def _lists_counters(items: Items) -> bool:
+    """`[i for i in range(n) if ...]` stands for the positions of the rows that passed."""
+    are_positions = items.collected is not None and items.collected.form is Form.POSITIONS
+    return are_positions and as_data(items.rest).form is Form.COUNTER
 
 
 def _resume(state: State, member: Value) -> None:

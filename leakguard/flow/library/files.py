@@ -44,6 +44,11 @@ def _telling_part(path: Value | None) -> str:
     return next((part for part in reversed(parts) if not part.startswith("*")), "")
 
 
+def _spelt_out(path: Const) -> str | int:
+    """A path that was blanked out, as "..." is, may stand for any file."""
+    return text_of(path) if any(map(str.isalnum, text_of(path))) else new_symbol()
+
+
 def load(call: Call) -> Value:
     state, path = call.state, call.arg(0, *_PATHS)
     if name := _file_name(path):
@@ -55,9 +60,7 @@ def load(call: Call) -> Value:
     if given.rows and given.rows.firm and given.rows.is_divided:
         return Data(given.rows)
     sheet = tuple(symbol_of(call.arg(*place) or NONE) for place in _PARTS_OF_A_FILE)
-    # A path that was blanked out, as "..." is, may stand for any file.
-    is_named = isinstance(path, Const) and any(map(str.isalnum, text_of(path)))
-    which = text_of(path) if is_named else new_symbol() if isinstance(path, Const) else given.symbol
+    which = _spelt_out(path) if isinstance(path, Const) else given.symbol
     rows = state.source((which, sheet), _telling_part(path))
     if state.repeats() and not isinstance(path, Const):
         rows = rows.then(state.item_step(call.site, By.FILE))

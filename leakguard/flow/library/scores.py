@@ -77,13 +77,11 @@ def metric(call: Call) -> Value:
     operands = call.operands
     if len(operands) > 1 and not only(all_marks(operands), Predict, Evaluate):
         operands = [_by_unseen_model(call, as_data(operands[0]), as_data(operands[1]))]
-    scored = score(call.state, call.site, operands, is_sweep=call.name in _CURVES)
+    if call.name not in _CURVES:
+        return score(call.state, call.site, operands)
     # A curve is two rates and its thresholds, which are no scores.
-    return (
-        Items([scored, scored.copy(), Data(form=Form.THRESHOLDS)])
-        if call.name in _CURVES
-        else scored
-    )
+    rate = score(call.state, call.site, operands, is_sweep=True)
+    return Items([rate, rate.copy(), Data(form=Form.THRESHOLDS)])
 
 
 def _by_unseen_model(call: Call, truth: Data, output: Data) -> Data:

@@ -35,7 +35,7 @@ def watch(call: Call, value: Value, features: Data, options: dict[str, Value]) -
     watched = _watched(call, model, features)
     given = call.arg(None, "callbacks") or options.get("callbacks")
     if watched is not None:
-        model.scores = evaluate(call, value, watched, Scoring.LOG).marks
+        model.scores = evaluate(call, value, watched, Scoring.LOG, is_sweep=True).marks
     _run_own_callbacks(call, value, given)
     if watched is None:
         return NO_MARKS

@@ -131,8 +131,7 @@ def fit_and_score(call: Call, model: Value, tables: list[Data]) -> Data | None:
         return None
     estimator = estimator_of(call.state, model)
     fit(call, estimator, train, Data())
-    [prediction] = among(predict(call.state, call.site, model, apart[0]).marks, Predict)
-    return Data(marks=scored(call, prediction, Scoring.SCORE, estimator.name.startswith("Lazy")))
+    return evaluate(call, model, apart[0], is_sweep=estimator.name.startswith("Lazy"))
 
 
 def record_fit(state: State, model: Estimator, event: Fit, marks: Marks, goes_on: bool) -> None:
@@ -157,10 +156,16 @@ def predict(state: State, site: Site, value: Value, features: Data) -> Data:
     return Data(features.rows, single(Column()), only(inputs, Learn, Window) | {event})
 
 
-def evaluate(call: Call, model: Value, features: Data, scoring: Scoring = Scoring.SCORE) -> Data:
+def evaluate(
+    call: Call,
+    model: Value,
+    features: Data,
+    scoring: Scoring = Scoring.SCORE,
+    is_sweep: bool = False,
+) -> Data:
     """`model.score(X, y)`"""
     [prediction] = among(predict(call.state, call.site, model, features).marks, Predict)
-    return Data(marks=scored(call, prediction, scoring, is_sweep=scoring is Scoring.LOG))
+    return Data(marks=scored(call, prediction, scoring, is_sweep))
 
 
 def scored(call: Call, prediction: Predict, scoring: Scoring, is_sweep: bool = False) -> Marks:

@@ -67,11 +67,12 @@ def _deciding_rows(evidence: Evidence, choice: Choose, basis: HeldOut) -> Rows:
 
 def _is_cleared(evidence: Evidence, choice: Choose, rows: Rows, trained: Rows | None) -> bool:
     """Whether a score on untouched rows follows, or may follow in a caller that is out of sight."""
-    is_tested = evidence.is_tested_later(rows, choice, trained)
-    if is_tested or evidence.trace.purposes(rows) == {TEST}:
-        return is_tested
-    return evidence.comes_from_caller(rows) or _is_tested_alongside(
-        evidence, choice.scores[-1], rows
+    if evidence.trace.purposes(rows) == {TEST}:
+        return evidence.is_tested_later(rows, choice, trained)
+    return (
+        evidence.comes_from_caller(rows)
+        or evidence.is_tested_later(rows, choice, trained)
+        or _is_tested_alongside(evidence, choice.scores[-1], rows)
     )
 
 
